@@ -1,0 +1,13 @@
+"""Regression on data too large to fit whole."""
+
+from ssppy.data.threads import settings
+from ssppy.errors import DataError, FitError, FormulaError, SsppyError, SsppyWarning
+
+__all__ = [
+    "DataError",
+    "FitError",
+    "FormulaError",
+    "SsppyError",
+    "SsppyWarning",
+    "settings",
+]

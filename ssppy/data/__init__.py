@@ -1,0 +1,1 @@
+"""Sources of rows, and the fold that all work on the full data goes through."""

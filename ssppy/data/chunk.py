@@ -1,0 +1,39 @@
+"""The rows that one step of a fold sees."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from ssppy.data.columns import Coded, Column, concatenate
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Some rows of some columns. `rows` counts from 0 in the data as passed: a range, or picked rows."""
+
+    columns: dict[str, Column]
+    rows: range | np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def positions(self, picked: np.ndarray | None = None) -> np.ndarray:
+        picked = np.arange(len(self)) if picked is None else picked
+        return self.rows.start + picked if isinstance(self.rows, range) else self.rows[picked]
+
+    def take(self, picked: np.ndarray) -> "Chunk":
+        """Copy rows out, so that the chunk itself can be freed."""
+        return Chunk({name: column[picked] for name, column in self.columns.items()}, self.positions(picked))
+
+    def to_pandas(self) -> pd.DataFrame:
+        columns = {name: c.to_pandas() if isinstance(c, Coded) else c for name, c in self.columns.items()}
+        return pd.DataFrame(columns, index=self.positions())
+
+    @staticmethod
+    def concatenate(chunks: Sequence["Chunk"]) -> "Chunk":
+        if len(chunks) == 1:
+            return chunks[0]
+        columns = {name: concatenate([chunk.columns[name] for chunk in chunks]) for name in chunks[0].columns}
+        return Chunk(columns, np.concatenate([chunk.positions() for chunk in chunks]))

@@ -1,0 +1,84 @@
+"""What every kind of data offers: a fold over chunks of its rows."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from ssppy.data.chunk import Chunk
+from ssppy.data.progress import progress_bar
+from ssppy.data.threads import in_order, single_threaded_blas
+
+T = TypeVar("T")
+Loader = Callable[[], Chunk]
+
+
+class Source:
+    """Rows in a fixed order. A subclass supplies `columns`, `count_rows` and `loaders`."""
+
+    columns: list[str]
+    known_rows: int | None = None  # the number of rows, if it costs nothing to know
+    travels = False  # whether a pickled result may carry this source: true only of paths
+
+    def count_rows(self) -> int:
+        raise NotImplementedError
+
+    def loaders(self, columns: Sequence[str]) -> Iterator[Loader]:
+        """Functions that each read the next run of rows, on any thread. There is at least one."""
+        raise NotImplementedError
+
+    @contextmanager
+    def reading(self, columns: Sequence[str]) -> Iterator[None]:
+        """Bracket the folds of one call, all on `columns`. What a source caches lives only this long."""
+        yield
+
+    def head(self, columns: Sequence[str]) -> Chunk:
+        """The first few rows, with the types of all rows."""
+        with closing(self.loaders(columns)) as loaders:  # type: ignore[type-var]
+            chunk = next(loaders)()
+        return chunk.take(np.arange(min(len(chunk), 256)))
+
+    def fold(
+        self,
+        columns: Sequence[str],
+        work: Callable[[Chunk], T],
+        merge: Callable[[T, T], T],
+        label: str = "Reading",
+        progress: bool | None = None,
+    ) -> T:
+        """Apply `work` to every chunk and merge the results, earlier rows on the left.
+
+        `merge` must be associative, and may reuse its arguments. Both functions must survive cloudpickle
+        and keep no state, since they may run in other processes. A chunk may be empty.
+        """
+        total: Any = None
+        tasks = (partial(_run, load, work) for load in self.loaders(columns))
+        with (
+            single_threaded_blas(),
+            progress_bar(progress, label, self.known_rows) as advance,
+            closing(in_order(tasks)) as results,  # type: ignore[type-var]
+        ):
+            for step, (rows, result) in enumerate(results):
+                total = merge(total, result) if step else result
+                advance(rows)
+        return total
+
+    def to_frame(self, picked: Chunk) -> pd.DataFrame:
+        """Picked rows as the user knows them. A table in memory gives all its columns, and its labels."""
+        frame = picked.to_pandas()
+        return frame[[name for name in self.columns if name in picked.columns]]
+
+
+def _run(load: Loader, work: Callable[[Chunk], T]) -> tuple[int, T]:
+    chunk = load()
+    return len(chunk), work(chunk)
+
+
+def add(left: Any, right: Any) -> Any:
+    """The merge for sums: of numbers, of arrays, or of tuples of them."""
+    if isinstance(left, tuple):
+        return tuple(map(add, left, right))
+    return left + right

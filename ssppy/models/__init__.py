@@ -1,0 +1,1 @@
+"""Likelihoods and their solvers. Nothing here knows how rows were sampled."""

@@ -1,0 +1,1 @@
+"""R's random stream and R's recipes, defects included."""
