@@ -1,5 +1,6 @@
 """Regression on data too large to fit whole."""
 
+from ssppy.data.scanning import scan
 from ssppy.data.threads import settings
 from ssppy.errors import DataError, FitError, FormulaError, SsppyError, SsppyWarning
 
@@ -9,5 +10,6 @@ __all__ = [
     "FormulaError",
     "SsppyError",
     "SsppyWarning",
+    "scan",
     "settings",
 ]

@@ -1,5 +1,6 @@
 """From what a user passes as `data` to a source."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,6 +8,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from ssppy.data.dask_frame import DaskFrame
+from ssppy.data.scanning import Scan, scan
 from ssppy.data.source import Source
 from ssppy.data.tables import ArrowTable, PandasTable, PolarsTable
 from ssppy.errors import DataError
@@ -17,6 +20,12 @@ def as_source(data: Any) -> Source:
     library, kind = type(data).__module__.partition(".")[0], type(data).__name__
     if isinstance(data, Source):
         return data
+    if isinstance(data, Scan):
+        return data.open()
+    if _is_path(data) or (isinstance(data, list | tuple) and data and all(map(_is_path, data))):
+        return scan(data).open()
+    if (library, kind) == ("dask", "DataFrame"):
+        return DaskFrame(data)
     if isinstance(data, pd.DataFrame):
         return PandasTable(data)
     if isinstance(data, pa.Table | pa.RecordBatch):
@@ -32,3 +41,7 @@ def as_source(data: Any) -> Source:
         f"data must be a pandas, polars or Arrow table, a path, ssppy.scan(...) or a Dask frame, "
         f"not {library}.{kind}." + (" Call .collect() on it first." if kind == "LazyFrame" else "")
     )
+
+
+def _is_path(data: Any) -> bool:
+    return isinstance(data, str | os.PathLike)

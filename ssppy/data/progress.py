@@ -9,7 +9,9 @@ _PATIENCE_SECONDS = 2.0
 
 
 @contextmanager
-def progress_bar(show: bool | None, label: str, total_rows: int | None) -> Iterator[Callable[[int], None]]:
+def progress_bar(
+    show: bool | None, label: str, total: int | None, unit: str = "rows"
+) -> Iterator[Callable[[int], None]]:
     """Yield a function to call with each chunk's number of rows."""
     started, done, bar = time.monotonic(), 0, None
 
@@ -19,7 +21,7 @@ def progress_bar(show: bool | None, label: str, total_rows: int | None) -> Itera
         if bar is not None:
             bar.update(rows)
         elif show or (show is None and time.monotonic() - started > _PATIENCE_SECONDS):
-            bar = _open_bar(desc=label, total=total_rows, initial=done, leave=bool(show))
+            bar = _open_bar(desc=label, total=total, unit=f" {unit}", initial=done, leave=bool(show))
 
     try:
         yield advance
@@ -34,4 +36,4 @@ def _open_bar(**options: Any) -> Any:
     class Bar(tqdm):
         monitor_interval = 0  # tqdm's monitor thread would outlive the call
 
-    return Bar(unit=" rows", unit_scale=True, **options)
+    return Bar(unit_scale=options["unit"] == " rows", **options)

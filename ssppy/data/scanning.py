@@ -1,0 +1,120 @@
+"""`scan`: paths, with the options for reading them."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ssppy.data.files import find_files
+from ssppy.data.parquet import ParquetFiles, is_parquet
+from ssppy.data.source import Source
+from ssppy.data.text.layout import TextOptions
+from ssppy.data.text.source import TextFiles
+from ssppy.errors import DataError, SsppyError
+from ssppy.options import check_choice, check_count, check_flag, public
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Scan:
+    """Files to read, and how. Each fit reads them as they are then."""
+
+    paths: tuple[str, ...]
+    options: TextOptions
+
+    @property
+    def columns(self) -> list[str]:
+        """The names that a formula can use."""
+        return self.open().columns
+
+    def open(self) -> Source:
+        files = find_files(self.paths)
+        formats = {is_parquet(file): file for file in files}
+        if len(formats) > 1:
+            raise DataError(
+                f"{formats[True]} is Parquet, but {formats[False]} is not. "
+                f"Pick the files with a glob, such as '*.parquet'."
+            )
+        if False in formats:
+            return TextFiles(files, self.options)
+        if self.options != TextOptions():
+            raise DataError(f"{files[0]} is Parquet, but the options of scan() are for delimited text.")
+        return ParquetFiles(files)
+
+
+@public
+def scan(
+    path: PathLike | Sequence[PathLike],
+    *,
+    sep: str | None = None,
+    dec: str = ".",
+    header: bool | None = None,
+    skip: int | None = None,
+    na_strings: str | Sequence[str] | None = None,
+    col_names: Sequence[str] | None = None,
+    as_text: str | Sequence[str] = (),
+) -> Scan:
+    """Say how to read delimited text. Pass the value as `data`; a plain path needs no ``scan``.
+
+    Parameters
+    ----------
+    path : path, or list of paths
+        A file, a folder or a glob. Text is UTF-8, and may be compressed (``.gz``, ``.bz2``, ``.zst``).
+    sep : str, optional
+        The character between fields. ``" "`` and R's ``""`` mean any run of spaces and tabs.
+        By default it is found among tab, semicolon, bar, comma and white space.
+    dec : {".", ","}
+        The decimal mark.
+    header : bool, optional
+        Whether a line names the columns; found by default. Without one they are V1, V2 and so on.
+    skip : int, optional
+        The number of lines above the header, in each file. By default a title is found and skipped.
+    na_strings : str or list of str, optional
+        The cells that mean "missing", in place of ``NA``, ``n/a`` and the like. An empty cell always does.
+    col_names : list of str, optional
+        Names for all the columns, in place of the header's.
+    as_text : str or list of str, optional
+        Columns to read as text whatever they hold, such as the codes 7, 8 and k.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile, ssppy
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "doses.csv")
+    ...     _ = path.write_text("Trial 4\\ndose;effect\\n0,5;1,25\\n1,0;?\\n")
+    ...     ssppy.scan(path, dec=",", na_strings="?").columns
+    ['dose', 'effect']
+    """
+    paths = list(path) if isinstance(path, list | tuple) else [path]
+    if not paths or not all(isinstance(one, str | os.PathLike) and os.fspath(one) for one in paths):
+        raise DataError(f"Expected a path, a glob or a list of them, not {path!r:.80}.")
+    options = TextOptions(
+        sep=None if sep is None else _check_separator(sep),
+        dec=check_choice("dec", dec, [".", ","]),
+        header=None if header is None else check_flag("header", header),
+        skip=None if skip is None else check_count("skip", skip, least=0),
+        na_strings=None if na_strings is None else _check_strings("na_strings", na_strings),
+        col_names=None if col_names is None else _check_strings("col_names", col_names),
+        as_text=_check_strings("as_text", as_text),
+    )
+    return Scan(tuple(_absolute(os.fspath(one)) for one in paths), options)  # type: ignore[arg-type]
+
+
+def _absolute(path: str) -> str:
+    return path if "://" in path else os.path.abspath(os.path.expanduser(path))
+
+
+def _check_separator(sep: Any) -> str:
+    if sep in ("", r"\s+"):
+        return " "
+    if not isinstance(sep, str) or len(sep) != 1 or not sep.isascii() or sep in '"\r\n\0':
+        raise SsppyError(f"sep must be one character, or ' ' for runs of white space, not {sep!r}.")
+    return sep
+
+
+def _check_strings(argument: str, value: Any) -> tuple[str, ...]:
+    values = tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
+    if not all(isinstance(one, str) for one in values):
+        raise SsppyError(f"{argument} must be a string or a list of strings, not {value!r}.")
+    return values

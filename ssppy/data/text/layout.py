@@ -1,0 +1,201 @@
+"""Where the table starts in a file, what separates its fields, and what they are called."""
+
+import codecs
+import csv
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
+
+from ssppy.data.files import File
+from ssppy.data.text.blocks import first_bytes
+from ssppy.data.text.cells import Spelling, looks_like
+from ssppy.errors import DataError
+
+_SAMPLE_BYTES = 1 << 16
+_SAMPLE_ROWS = 200
+_SAMPLE_CELLS = 20_000
+_SEPARATORS = "\t;|,"  # the rarer inside a cell, the earlier
+
+
+@dataclass(frozen=True)
+class TextOptions:
+    sep: str | None = None
+    dec: str = "."
+    header: bool | None = None
+    skip: int | None = None
+    na_strings: tuple[str, ...] | None = None
+    col_names: tuple[str, ...] | None = None
+    as_text: tuple[str, ...] = ()
+
+    @property
+    def spelling(self) -> Spelling:
+        return Spelling(self.dec, self.na_strings)
+
+
+@dataclass(frozen=True)
+class Layout:
+    sep: str  # a space stands for any run of spaces and tabs
+    start: int  # the byte at which the data starts
+    names: tuple[str | None, ...]  # per field; None for row names and for what follows a trailing separator
+    backslashes: bool  # whether a quote inside quotes is \", as write.table has it
+    trailing: bool  # whether the last field is taken to be empty, with no header to say so
+
+
+class _Row(NamedTuple):
+    cells: list[str]
+    lines: range
+
+
+def find_layout(file: File, options: TextOptions) -> Layout:
+    skip = options.skip or 0
+    mark, lines = _first_lines(file, skip)
+    sample = b"".join(lines[skip:])
+    backslashes = bool(re.search(rb'\\"[^\s",;|]', sample) or re.search(rb'\\""([\s,;|]|$)', sample))
+    text = [(line.replace(b'\\"', b'""') if backslashes else line).decode(errors="replace") for line in lines]
+    sep = options.sep or _find_separator(text[skip:], options.dec)
+    rows = [row for row in _split(text[skip:], sep) if any(row.cells)]
+    if not rows:
+        raise DataError(f"{file} is empty" + (f" after the {skip} lines to skip." if skip else "."))
+    width = _usual_width(rows)
+    at, is_header = _find_header(file, rows, width, options)
+    first, body = rows[at], [row.cells for row in rows[at + is_header :] if len(row.cells) == width]
+    if not _fits(first.cells, width):
+        raise DataError(
+            f"Line {skip + first.lines.start + 1} of {file} has {len(first.cells)} fields, but other lines "
+            f"have {width} when split at {sep!r}. Pass sep=, dec= or skip= to ssppy.scan, or mend the line."
+        )
+    names = _names(file, first.cells if is_header else None, body, width, sep)
+    trailing = names[-1] is None and (not is_header or len(first.cells) < width)
+    if options.col_names is not None:
+        names = _renamed(file, names, options.col_names)
+    above = skip + (first.lines.stop if is_header else first.lines.start)
+    return Layout(sep, mark + sum(map(len, lines[:above])), tuple(names), backslashes, trailing)
+
+
+def _first_lines(file: File, skip: int) -> tuple[int, list[bytes]]:
+    """The length of the byte-order mark, and enough whole lines to judge by."""
+    size = _SAMPLE_BYTES
+    while True:
+        sample = first_bytes(file, size)
+        if b"\0" in sample or sample.startswith(b"PK\3\4"):
+            raise DataError(f"{file} is neither Parquet nor UTF-8 text. Save it as one of them.")
+        mark = len(codecs.BOM_UTF8) if sample.startswith(codecs.BOM_UTF8) else 0
+        lines = sample[mark:].splitlines(keepends=True)
+        if len(sample) < size:
+            return mark, lines
+        if len(lines) > skip + 20:
+            return mark, lines[:-1]
+        size *= 4
+
+
+def _split(lines: list[str], sep: str) -> list[_Row]:
+    if sep == " ":
+        lines = [line.replace("\t", " ").strip() for line in lines]
+    reader = csv.reader(lines, delimiter=sep, skipinitialspace=True)
+    rows: list[_Row] = []
+    seen = 0
+    try:
+        for cells in islice(reader, _SAMPLE_ROWS):
+            rows.append(
+                _Row([c.strip() for c in cells], range(rows[-1].lines.stop if rows else 0, reader.line_num))
+            )
+            seen += len(cells)
+            if seen > _SAMPLE_CELLS and len(rows) > 20:
+                break
+    except csv.Error:
+        pass  # A field too long for this module ends the sample.
+    return rows
+
+
+def _usual_width(rows: list[_Row]) -> int:
+    """Titles are at the top, so the later rows decide. In a tie a row is short, not the others long."""
+    widths = Counter(len(row.cells) for row in rows[len(rows) // 3 :])
+    return max(widths, key=lambda width: (widths[width], width))
+
+
+def _find_separator(lines: list[str], dec: str) -> str:
+    """Of the separators that split most lines alike, the one that lays bare the most values."""
+    values: dict[str, int] = {}
+    bare_commas = dec == "," and not any(re.search(r'"-?\d*,\d+"', line) for line in lines[:_SAMPLE_ROWS])
+    for sep in _SEPARATORS.replace(",", "" if bare_commas else ",") + " ":
+        rows = [row for row in _split(lines, sep) if any(row.cells)]
+        if not rows or (width := _usual_width(rows)) == 1:
+            continue
+        alike = [row.cells for row in rows if len(row.cells) == width]
+        if 3 * len(alike) >= len(rows):
+            values[sep] = sum(looks_like(cell) != "text" for cells in alike[-20:] for cell in cells)
+    if any(count for sep, count in values.items() if sep != " "):
+        values.pop(" ", None)  # Spaces also occur inside cells.
+    return max(values, key=values.__getitem__, default="\t")
+
+
+def _fits(cells: list[str], width: int) -> bool:
+    """A header may lack a field for row names, and may differ from the data by a trailing separator."""
+    return len(cells) >= width - 1 and not any(cells[width:])
+
+
+def _find_header(file: File, rows: list[_Row], width: int, options: TextOptions) -> tuple[int, bool]:
+    """The table's first row, and whether it is a header: a row with words above columns of values."""
+    spelling = options.spelling
+    later = [row.cells for row in rows[max(1, len(rows) // 3) :] if len(row.cells) == width][-30:]
+    typed = [
+        j for j, cells in enumerate(zip(*later)) if spelling.type_of(Counter(cells)) not in ("text", None)
+    ]
+    row_names = any(cells[-1] for cells in later)
+    best, most = None, (0, 0)
+    for at, (cells, _) in enumerate(rows if options.skip is None else rows[:1]):
+        if not _fits(cells, width):
+            continue
+        aligned = ["", *cells] if len(cells) < width and row_names else [*cells, ""]
+        above = [aligned[j] for j in typed if not spelling.is_missing(aligned[j])]
+        words = sum(looks_like(cell) == "text" for cell in above)
+        if above and not words:
+            break
+        # Data starts under a full header, whatever stray words it holds.
+        score = words, sum(map(bool, cells))
+        if words and score > most and most[0] < len(typed) + (most[1] < width - 1 or width == 2):
+            best, most = at, score
+    if options.header is not None:
+        at = 0 if best is None or not options.header else best
+        return at, options.header
+    cells = rows[best or 0].cells
+    filled = [cell for cell in cells if cell]
+    counting = len(filled) > 1 and filled == [str(j) for j in range(len(filled))]
+    if counting or (best is not None and any(re.fullmatch(r"-?\d*[.,]\d+", cell) for cell in cells)):
+        raise DataError(
+            f"The line {' '.join(cells)[:60]!r} of {file} could be a header or data. "
+            f"Pass header=True or header=False to ssppy.scan."
+        )
+    return best or 0, best is not None or all(looks_like(cell) == "text" for cell in cells)
+
+
+def _names(
+    file: File, header: list[str] | None, body: list[list[str]], width: int, sep: str
+) -> list[str | None]:
+    empty = [not any(cells[j] for cells in body) for j in range(width)]
+    if header is None:
+        return [None if j == width - 1 and empty[j] else f"V{j + 1}" for j in range(width)]
+    if len(header) < width and not empty[-1]:
+        # Row names are distinct, and one column with decimal commas has none.
+        if len({cells[0] for cells in body}) < len(body) or (width, sep) == (2, ","):
+            raise DataError(
+                f"The header of {file} has {len(header)} fields, but its rows have {width}. "
+                f"Pass sep=, dec= or skip= to ssppy.scan, or add the missing name."
+            )
+        header = ["", *header]
+    header = [*header, ""][:width]
+    # Unnamed columns on the left are R's row names or pandas' index.
+    named = next(j for j, name in enumerate(header) if name)
+    return [name or (None if j < named or empty[j] else f"V{j + 1}") for j, name in enumerate(header)]
+
+
+def _renamed(file: File, names: list[str | None], col_names: tuple[str, ...]) -> list[str | None]:
+    if len(col_names) == len(names):
+        return list(col_names)
+    columns = sum(name is not None for name in names)
+    if len(col_names) != columns:
+        raise DataError(f"col_names has {len(col_names)} names, but {file} has {columns} columns.")
+    fresh = iter(col_names)
+    return [name and next(fresh) for name in names]
