@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 
 from ssppy.errors import DataError
 
-# "text" is sorted once all its values are known; "factor" and "ordered" keep the order they declare.
-Kind = Literal["text", "factor", "ordered", "logical"]
+# "text", and a "sorted" factor, are put in order once all values are known; the others declare an order.
+Kind = Literal["text", "sorted", "factor", "ordered", "logical"]
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,17 @@ class Coded:
         position = {level: code for code, level in enumerate(levels)}
         return self.look_up(np.array([position.get(level, -1) for level in self.levels], np.intp), -1)
 
+    def distinct(self) -> "Coded":
+        """Merge repeated levels, and make a level of None missing."""
+        levels = tuple(level for level in dict.fromkeys(self.levels) if level is not None)
+        return Coded(self.codes_in(levels), levels, self.kind)
+
+    def level_order(self) -> list[int]:
+        order = range(len(self.levels))
+        if self.kind in ("text", "sorted"):
+            return sorted(order, key=lambda code: sort_key(self.levels[code]))
+        return list(order)
+
     def to_pandas(self) -> Any:
         if self.kind == "logical":
             return pd.arrays.BooleanArray(self.codes == 1, self.codes < 0)
@@ -58,18 +69,18 @@ _PUNCTUATION = "\t\n\r _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$"
 def sort_key(level: Any) -> Any:
     """Order text as R does in an English locale: by letters, then accents, then lower case first."""
     if not isinstance(level, str):
-        return level
+        return False, level
     accented = unicodedata.normalize("NFKD", level.casefold())
     letters = [
         (0, _PUNCTUATION.index(char)) if char in _PUNCTUATION else (1 + char.isalnum(), ord(char))
         for char in accented
         if not unicodedata.combining(char)
     ]
-    return letters, accented, level.swapcase()
+    return True, letters, accented, level.swapcase()
 
 
 def merged_levels(parts: Iterable[Coded]) -> Coded:
-    """An empty column with the levels of all `parts`. Unordered parts that disagree are sorted as text."""
+    """An empty column with the levels of all `parts`. Unordered parts that disagree are sorted."""
     parts = list(parts)
     levels = tuple(dict.fromkeys(level for part in parts for level in part.levels))
     kinds = {part.kind for part in parts}
@@ -79,7 +90,7 @@ def merged_levels(parts: Iterable[Coded]) -> Coded:
         if all(_is_subsequence(part.levels, longest) for part in parts):
             levels = longest
         elif kind == "factor":
-            kind = "text"
+            kind = "sorted"
     return Coded(np.empty(0, np.intp), levels, kind)
 
 
@@ -96,7 +107,7 @@ def as_coded(column: Column) -> Coded:
         return Coded(column.view(np.int8), LOGICAL_LEVELS, "logical")
     codes, values = pd.factorize(column)
     # A whole number is the same level whether a chunk stored it as an integer or as a float.
-    return Coded(codes, tuple(int(v) if v % 1 == 0 else v for v in values.tolist()))
+    return Coded(codes, tuple(int(v) if v % 1 == 0 else v for v in values.tolist()), "sorted")
 
 
 def concatenate(parts: Sequence[Column]) -> Column:
@@ -135,9 +146,7 @@ def from_arrow(name: str, values: pa.Array | pa.ChunkedArray) -> Column:
 def _from_dictionary(values: pa.DictionaryArray, kind: Kind) -> Coded:
     levels = tuple(values.dictionary.to_pylist())
     codes = values.indices.cast(pa.from_numpy_dtype(code_type(len(levels))), safe=False)
-    coded = Coded((codes.fill_null(-1) if codes.null_count else codes).to_numpy(), levels, kind)
-    distinct = tuple(level for level in dict.fromkeys(levels) if level is not None)
-    return Coded(coded.codes_in(distinct), distinct, kind)
+    return Coded((codes.fill_null(-1) if codes.null_count else codes).to_numpy(), levels, kind).distinct()
 
 
 def code_type(n_levels: int) -> np.dtype:

@@ -113,7 +113,7 @@ class PolarsTable(Table):
         if series.dtype.is_numeric():
             return _arrow_reader(name, pa.chunked_array([part.to_arrow() for part in series.get_chunks()]))
         # An Enum declares its levels, but not that they are ranked; a Categorical declares nothing.
-        kind = "factor" if str(series.dtype.base_type()) == "Enum" else "text"
+        kind = {"Enum": "factor", "Categorical": "sorted"}.get(str(series.dtype.base_type()), "text")
 
         def read(start: int, stop: int) -> Column:
             column = from_arrow(name, series.slice(start, stop - start).to_arrow())

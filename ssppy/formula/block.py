@@ -1,0 +1,115 @@
+"""Arithmetic on a cache-sized block of the model matrix, in which a factor is a table look-up."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+Cells = tuple[np.ndarray, np.ndarray | None]  # each row's cell, and its multiplier
+
+
+@dataclass(frozen=True)
+class Block:
+    """Rows of W = Z `mix`: the working columns of a `Basis`. `rows` places them in their frame."""
+
+    rows: slice
+    dense: np.ndarray  # Z's ones and numeric columns, one per row of this array
+    cells: list[Cells]
+    spans: list[slice]  # the columns of Z that each lookup fills
+    mix: Any
+
+    def __len__(self) -> int:
+        return self.dense.shape[1]
+
+    def times(self, coef: np.ndarray) -> np.ndarray:
+        """W @ coef. For a matrix of coefficients, the result has a row for each of its columns."""
+        on_z = (self.mix @ coef).T
+        product = on_z[..., : len(self.dense)] @ self.dense
+        for (codes, multiplier), span in zip(self.cells, self.spans):
+            product += _scaled(on_z[..., span].take(codes, axis=-1), multiplier)
+        return product
+
+    def transposed_times(self, values: np.ndarray) -> np.ndarray:
+        """W.T @ values, or W.T @ values.T for several rows of values."""
+        if values.ndim == 2:
+            return np.column_stack([self.transposed_times(row) for row in values])
+        sums = [_sums(cells, span, values) for cells, span in zip(self.cells, self.spans)]
+        return self.mix.T @ np.concatenate([self.dense @ values, *sums])
+
+    def gram(self, weights: np.ndarray | None = None) -> np.ndarray:
+        """W.T @ diag(weights) @ W."""
+        k, gram = len(self.dense), np.zeros((self.mix.shape[0],) * 2)
+        if weights is None or weights.min(initial=0) >= 0:
+            rooted = self.dense if weights is None else self.dense * np.sqrt(weights)
+            gram[:k, :k] = rooted @ rooted.T  # BLAS halves the work for a matrix with itself
+        else:
+            gram[:k, :k] = (self.dense * weights) @ self.dense.T
+        weighted = _scaled(self.dense, weights) if self.cells else self.dense
+        for position, (cells, span) in enumerate(zip(self.cells, self.spans)):
+            gram[:k, span] = [_sums(cells, span, row) for row in weighted]
+            gram[span, :k] = gram[:k, span].T
+            own = _scaled(weighted[0], cells[1])
+            for other, other_span in zip(self.cells[position:], self.spans[position:]):
+                if other[0] is cells[0]:
+                    cross = np.diag(_sums(other, span, own))
+                else:
+                    shape = span.stop - span.start, other_span.stop - other_span.start
+                    pairs = cells[0] * shape[1] + other[0], other[1]
+                    cross = _sums(pairs, slice(0, shape[0] * shape[1]), own).reshape(shape)
+                gram[span, other_span], gram[other_span, span] = cross, cross.T
+        return self.mix.T @ (self.mix.T @ gram).T
+
+    def matrix(self) -> np.ndarray:
+        """W itself. For few rows, or where the arithmetic that follows costs more."""
+        mix = self.mix.toarray() if sparse.issparse(self.mix) else self.mix
+        matrix = self.dense.T @ mix[: len(self.dense)]
+        for (codes, multiplier), span in zip(self.cells, self.spans):
+            used = np.flatnonzero(mix[span].any(axis=0))
+            if used.size:
+                columns = slice(used[0], used[-1] + 1)
+                matrix[:, columns] += _scaled(mix[span, columns][codes].T, multiplier).T
+        return matrix
+
+
+def _scaled(values: np.ndarray, multiplier: np.ndarray | None) -> np.ndarray:
+    return values if multiplier is None else values * multiplier
+
+
+def _sums(cells: Cells, span: slice, values: np.ndarray) -> np.ndarray:
+    return np.bincount(cells[0], _scaled(values, cells[1]), span.stop - span.start)
+
+
+class Quadratic:
+    """Each row's z Q z', skipping the parts of Q that are zero. `Basis.quadratic` makes one."""
+
+    def __init__(self, form: np.ndarray, n_dense: int, spans: Sequence[slice]) -> None:
+        numeric = form[:n_dense, :n_dense]
+        self._numeric = np.diag(numeric) if np.count_nonzero(numeric - np.diag(np.diag(numeric))) == 0 else numeric
+        self._own = [np.diag(form[span, span]) for span in spans]
+        self._with_numeric = [
+            [(row, 2 * form[row, span]) for row in range(n_dense) if form[row, span].any()] for span in spans
+        ]
+        self._pairs = [
+            (a, b, 2 * form[spans[a], spans[b]])
+            for a, b in itertools.combinations(range(len(spans)), 2)
+            if form[spans[a], spans[b]].any()
+        ]
+
+    def __call__(self, block: Block) -> np.ndarray:
+        dense = block.dense
+        if self._numeric.ndim == 1:
+            total = self._numeric @ np.square(dense)
+        else:
+            total = np.einsum("ij,ij->j", self._numeric @ dense, dense)
+        for (codes, multiplier), own, with_numeric in zip(block.cells, self._own, self._with_numeric):
+            part = _scaled(own.take(codes), multiplier)
+            for row, table in with_numeric:
+                part += _scaled(table.take(codes), dense[row] if row else None)
+            total += _scaled(part, multiplier)
+        for a, b, table in self._pairs:
+            (first, left), (second, right) = block.cells[a], block.cells[b]
+            total += _scaled(_scaled(table.take(first * table.shape[1] + second), left), right)
+        return np.maximum(total, 0, out=total)

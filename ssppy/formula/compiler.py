@@ -1,0 +1,223 @@
+"""Resolves an expression's names and learns its state from all rows, which freezes it into nodes."""
+
+import ast
+import builtins
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+from formulaic.transforms.patsy_compat import PATSY_COMPAT_TRANSFORMS
+
+from ssppy.data.extended import Extended
+from ssppy.errors import DataError, FormulaError
+from ssppy.formula.contrasts import BY_R_NAME, contrast_call
+from ssppy.formula.curves import CURVES
+from ssppy.formula.factors import FACTORS
+from ssppy.formula.foreign import Foreign, call_method
+from ssppy.formula.functions import OF_CONSTANTS, ROW_WISE, arithmetic
+from ssppy.formula.nodes import Call, Named, Node
+from ssppy.formula.summaries import METHODS, NUMPY_FUNCTIONS, SUMMARIES
+from ssppy.formula.whole import Whole
+from ssppy.options import suggestion
+
+_LEARNED = SUMMARIES | CURVES | FACTORS
+_CONSTANTS: dict[str, Any] = (
+    {"T": True, "F": False, "pi": np.pi, "Inf": np.inf, "NA": np.nan, "NULL": None, "np": np}
+    | {name: getattr(builtins, name) for name in ("float", "int", "str", "bool")}
+    | {name: PATSY_COMPAT_TRANSFORMS[name] for name in ("Treatment", "Poly", "Sum", "Helmert", "Diff")}
+    | {name: name for name in BY_R_NAME}
+)
+_OPERATORS: dict[type, str] = {
+    ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "^", ast.Mod: "%%", ast.FloorDiv: "%/%",
+    ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!=", ast.In: "%in%",
+    ast.And: "&", ast.Or: "|", ast.Not: "!", ast.Invert: "!", ast.USub: "negate", ast.UAdd: "I",
+}  # fmt: skip
+_ELSEWHERE = "Compute it beforehand, and add it to the data as a column."
+
+
+@contextmanager
+def blaming(label: str) -> Iterator[None]:
+    """Name the term in whatever goes wrong with it. As in R, log(-1) is quietly missing."""
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except (DataError, FormulaError):
+        raise
+    except (ValueError, TypeError, AttributeError, LookupError, ArithmeticError) as error:
+        raise FormulaError(f"Cannot evaluate {label}: {str(error).rstrip('.')}.") from error
+
+
+class Compiler:
+    """A name is a column first, then the caller's, then one of R's or formulaic's."""
+
+    def __init__(self, source: Extended, scope: Mapping[str, Any], progress: bool | None) -> None:
+        self.source, self.scope, self.progress = source, scope, progress
+        self._columns = set(source.columns)
+        self._wholes: dict[str, Whole] = {}
+
+    def columns_in(self, tree: ast.expr) -> list[str]:
+        """The columns that an expression may read, found without reading any."""
+        words = [
+            node.id if isinstance(node, ast.Name) else node.args[0].value  # type: ignore[attr-defined]
+            for node in ast.walk(tree)
+            if isinstance(node, ast.Name) or _is_quoted_name(node)
+        ]
+        called = [n.func.id for n in ast.walk(tree) if isinstance(n, ast.Call) and isinstance(n.func, ast.Name)]
+        for function in called:
+            words.remove(function)
+        words += [function.rpartition(".")[0] for function in called]
+        return [root for word in words if (root := _root(word, self._columns)) is not None]
+
+    def variable(self, label: str, tree: ast.expr) -> Node:
+        with blaming(label):
+            node = self._per_row(self._compile(tree), tree)
+        if not isinstance(node, Node):
+            size = f"has {len(node)} values" if np.ndim(node) else "is not a column"
+            raise FormulaError(f"{label} {size}, but a variable needs one value for each row of the data.")
+        return node
+
+    def _per_row(self, value: Any, tree: ast.expr) -> Any:
+        """A vector from the caller's scope that is as long as the data joins it as a column."""
+        is_vector = isinstance(tree, ast.Name | ast.Subscript | ast.Attribute) and np.ndim(value) == 1
+        if is_vector and len(value) == self.source.count_rows():
+            return Named(self.source.attach(ast.unparse(tree), value))
+        return value
+
+    def _compile(self, tree: ast.expr) -> Any:
+        match tree:
+            case ast.Constant(value):
+                return value
+            case ast.Name(name):
+                return self._look_up(name)
+            case ast.List(items) | ast.Tuple(items) | ast.Set(items):
+                return [self._constant(item) for item in items]
+            case ast.Dict(keys, values):
+                return {self._constant(key): self._constant(value) for key, value in zip(keys, values) if key}
+            case ast.UnaryOp(ast.USub(), ast.Constant(int(value))):
+                return -value
+            case ast.UnaryOp(op, operand):
+                return self._operate(op, self._operand(operand))
+            case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
+                return self._operate(op, self._operand(left), self._operand(right))
+            case ast.BoolOp(op, values):
+                return functools.reduce(partial(self._operate, op), map(self._operand, values))
+            case ast.Compare(left, [ast.NotIn()], [right]):
+                return self._operate(ast.Not(), self._compile(ast.Compare(left, [ast.In()], [right])))
+            case ast.Compare(left, ops, rights) if all(type(op) in _OPERATORS for op in ops):
+                sides = [self._operand(side) for side in (left, *rights)]
+                return functools.reduce(partial(self._operate, ast.And()), map(self._operate, ops, sides, sides[1:]))
+            case ast.Attribute(value, name):
+                return _attribute(self._compile(value), name)
+            case ast.Subscript(value, key):
+                return self._constant(value)[self._constant(key)]
+            case ast.Call() if _is_quoted_name(tree):
+                return self._look_up(tree.args[0].value)  # type: ignore[attr-defined]
+            case ast.Call():
+                return self._call(tree)
+        raise ValueError(f"{ast.unparse(tree)} is not supported in a formula. {_ELSEWHERE}")
+
+    def _operand(self, tree: ast.expr) -> Any:
+        return self._per_row(self._compile(tree), tree)
+
+    def _constant(self, tree: ast.expr) -> Any:
+        if isinstance(value := self._compile(tree), Node):
+            raise TypeError(f"{ast.unparse(tree)} is a column, where a constant is needed. {_ELSEWHERE}")
+        return value
+
+    def _operate(self, op: ast.AST, *operands: Any) -> Any:
+        return _apply(ROW_WISE[_OPERATORS[type(op)]], operands, {})
+
+    def _look_up(self, name: str) -> Any:
+        columns = self._columns
+        for known in ({root: Named(root)} if (root := _root(name, columns)) else {}, self.scope, _CONSTANTS):
+            if (root := _root(name, known)) is not None:
+                try:
+                    return functools.reduce(_attribute, name[len(root) :].split(".")[1:], known[root])
+                except AttributeError:
+                    continue
+        raise FormulaError(f"{name!r} is not a column of the data.{suggestion(name, self.source.columns)}")
+
+    def _call(self, tree: ast.Call) -> Any:
+        function = tree.func
+        if isinstance(function, ast.Name) and (function.id in BY_R_NAME or function.id in OF_CONSTANTS):
+            build = OF_CONSTANTS.get(function.id) or partial(contrast_call, function.id)
+            return build(*map(self._constant, tree.args), **self._keywords(tree, r_style=True))
+        name = function.id if isinstance(function, ast.Name) and not self._is_callers(function.id) else None
+        if name in ROW_WISE:
+            return _apply(ROW_WISE[name], list(map(self._operand, tree.args)), self._keywords(tree, r_style=True))
+        if name in _LEARNED:
+            return self._learn(_LEARNED[name], tree.args, self._keywords(tree, r_style=True))
+        if isinstance(function, ast.Name) and (owner := _root(function.id.rpartition(".")[0], self._columns)):
+            function = ast.Attribute(ast.Name(owner), function.id[len(owner) + 1 :])
+        arguments = tree.args
+        if isinstance(function, ast.Attribute) and isinstance(self._compile(function.value), Node):
+            arguments = [function.value, *arguments]
+            target, learned = partial(call_method, function.attr), METHODS.get(function.attr)
+        else:
+            target = self._callable(function)
+            learned = next((ours for theirs, ours in NUMPY_FUNCTIONS.items() if theirs is target), None)
+        args, keywords = list(map(self._operand, arguments)), self._keywords(tree, r_style=False)
+        if learned and isinstance(args[0], Node):
+            return self._learn(learned, arguments, keywords)
+        if isinstance(target, np.ufunc) and len(args) == target.nin and not keywords:
+            return _apply(partial(arithmetic, target), args, {})
+        given = dict[Any, Any](enumerate(args)) | keywords
+        columns = tuple(key for key, value in given.items() if isinstance(value, Node))
+        return _apply(Foreign(target, columns) if columns else target, args, keywords)
+
+    def _is_callers(self, name: str) -> bool:
+        """`from math import log` or `from numpy import *` is not meant to replace R's functions."""
+        function = self.scope.get(name)
+        library = str(getattr(function, "__module__", "numpy")).partition(".")[0]
+        return callable(function) and library not in ("math", "builtins", "statistics", "numpy", "formulaic", "patsy")
+
+    def _callable(self, tree: ast.expr) -> Callable[..., Any]:
+        if not isinstance(tree, ast.Name):
+            return self._constant(tree)
+        if _root(tree.id, self.scope) is None and _root(tree.id, _CONSTANTS) is None:
+            hint = suggestion(tree.id, [*ROW_WISE, *_LEARNED])
+            raise ValueError(f"there is no function {tree.id}().{hint} Define it in Python, or add a column")
+        return self.scope[tree.id] if tree.id in self.scope else self._look_up(tree.id)
+
+    def _keywords(self, tree: ast.Call, r_style: bool) -> dict[str, Any]:
+        named = {str(keyword.arg): self._compile(keyword.value) for keyword in tree.keywords}
+        return {key.replace(".", "_").lower() if r_style else key: value for key, value in named.items()}
+
+    def _learn(self, function: Callable[..., Any], arguments: list[ast.expr], keywords: dict[str, Any]) -> Any:
+        args = [self._operand(tree) if tree is arguments[0] else self._compile(tree) for tree in arguments]
+        if not args or not isinstance(args[0], Node):
+            raise TypeError("its first argument must be a column")
+        for position, tree in enumerate(arguments):
+            if isinstance(args[position], Node):
+                whole = Whole(args[position], self.source, self.progress)
+                args[position] = self._wholes.setdefault(ast.dump(tree), whole)
+        return function(*args, **keywords)
+
+
+def _apply(function: Callable[..., Any], args: Any, keywords: dict[str, Any]) -> Any:
+    if any(isinstance(value, Node) for value in (*args, *keywords.values())):
+        return Call(function, tuple(args), keywords)
+    return function(*args, **keywords)
+
+
+def _attribute(owner: Any, name: str) -> Any:
+    if isinstance(owner, Node):
+        raise AttributeError(f"a column has no attribute {name!r} here. {_ELSEWHERE}")
+    return getattr(owner, name)
+
+
+def _root(name: str, known: Any) -> str | None:
+    """The longest known start of a dotted name: all of `Sepal.Length`, but the `np` of `np.log`."""
+    while name and name not in known:
+        name = name.rpartition(".")[0]
+    return name or None
+
+
+def _is_quoted_name(tree: ast.AST) -> bool:
+    match tree:
+        case ast.Call(ast.Name("Q"), [ast.Constant(str())]):
+            return True
+    return False

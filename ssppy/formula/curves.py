@@ -1,0 +1,173 @@
+"""Polynomial and spline bases, with R's knots and R's columns."""
+
+import functools
+import itertools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from formulaic.transforms import cyclic_cubic_spline, natural_cubic_spline
+from scipy.interpolate import BSpline
+
+from ssppy.formula.functions import combine, number
+from ssppy.formula.nodes import Call, Node
+from ssppy.formula.whole import Whole
+from ssppy.options import check_count
+
+
+def _poly(x: Whole, *more: Any, degree: int = 1, raw: bool = False, simple: bool = False) -> Node:
+    variables = [x, *(other for other in more if isinstance(other, Whole))]
+    if len(variables) <= len(more):
+        if len(more) > 1:
+            raise TypeError("name its options, as in poly(x, degree = 2, raw = TRUE)")
+        degree = more[0]
+    degree = check_count("degree", degree)
+    bases = [Call(_powers, (v.node, degree)) if raw else _orthogonal(v, degree) for v in variables]
+    return bases[0] if len(bases) == 1 else Call(_mixed_terms, (degree, *bases))
+
+
+def _powers(x: Any, degree: int) -> dict[str, np.ndarray]:
+    return _numbered(itertools.accumulate([number(x)] * degree, operator.mul))
+
+
+def _numbered(columns: Any, first: int = 1) -> dict[str, np.ndarray]:
+    return {str(position): column for position, column in enumerate(columns, first)}
+
+
+def _vandermonde(x: np.ndarray, centre: float, spread: float, degree: int) -> np.ndarray:
+    return np.polynomial.polynomial.polyvander((x - centre) / spread, degree)
+
+
+def _orthogonal(x: Whole, degree: int) -> Node:
+    n, mean, squares, _, _ = x.moments
+    state = mean, np.sqrt(squares / n) or 1.0, degree
+    triangle = x.fold(
+        lambda values: np.linalg.qr(_vandermonde(values, *state), "r"),
+        lambda *parts: np.linalg.qr(np.vstack(parts), "r"),
+    )
+    pivots = np.diag(triangle)
+    if len(pivots) <= degree or np.any(np.abs(pivots) <= 1e-9 * np.linalg.norm(triangle, axis=0)):
+        raise ValueError("its degree must be less than the number of distinct values")
+    coefficients = (np.linalg.inv(triangle) * np.sign(pivots))[:, 1:]
+    return Call(_polynomials, (x.node, state, coefficients), keeps_gaps=True)
+
+
+def _polynomials(x: Any, state: tuple[float, float, int], coefficients: np.ndarray) -> dict[str, np.ndarray]:
+    return _numbered(coefficients.T @ _vandermonde(number(x), *state).T)
+
+
+def _mixed_terms(degree: int, *bases: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    columns = {}
+    for backwards in itertools.product(range(degree + 1), repeat=len(bases)):
+        powers = list(map(str, reversed(backwards)))
+        if 0 < sum(backwards) <= degree:
+            factors = (basis[power] for basis, power in zip(bases, powers) if power != "0")
+            columns[".".join(powers)] = functools.reduce(operator.mul, factors)
+    return columns
+
+
+def _knots(x: Whole, n_inner: int, inner: Any, boundary: Any, degree: int) -> np.ndarray:
+    low, high = (x.moments.low, x.moments.high) if boundary is None else sorted(boundary)
+    if inner is None:
+        if n_inner < 0:
+            raise ValueError(f"df is too small by {-n_inner}")
+        inner = x.quantiles(np.linspace(0, 1, n_inner + 2)[1:-1].tolist(), *([low, high] if boundary else []))
+        for end in (low, high):
+            # R moves a knot that falls on a boundary an eighth of the way to the next knot.
+            if 0 < np.count_nonzero(on_end := inner == end) < len(inner):
+                inner[on_end] += min(inner[~on_end] - end, key=abs) / 8
+    inner = np.sort(combine(inner))
+    if low == high or np.any((inner <= low) | (inner >= high)):
+        raise ValueError("its knots must lie inside the range of the values; lower df, or give knots=")
+    return np.concatenate([[low] * (degree + 1), inner, [high] * (degree + 1)])
+
+
+def _bs(
+    x: Whole,
+    df: int | None = None,
+    knots: Any = None,
+    degree: int = 3,
+    intercept: bool = False,
+    boundary_knots: Any = None,
+    *,
+    include_intercept: bool = False,
+    lower_bound: float | None = None,
+    upper_bound: float | None = None,
+    extrapolation: str = "extend",
+) -> Node:
+    if extrapolation != "extend":
+        raise ValueError("it extends beyond its boundary, as in R; to clip, write bs(pmin(pmax(x, a), b))")
+    degree, intercept = check_count("degree", degree), intercept or include_intercept
+    if lower_bound is not None or upper_bound is not None:
+        boundary_knots = _bounds(x, lower_bound, upper_bound)
+    every = _knots(x, 0 if df is None else int(df) - degree - intercept, knots, boundary_knots, degree)
+    columns = np.eye(len(every) - degree - 1)[:, 0 if intercept else 1 :]
+    return Call(_spline, (x.node, BSpline(every, columns, degree), False), keeps_gaps=True)
+
+
+def _bounds(x: Whole, low: float | None, high: float | None) -> list[float]:
+    return [x.moments.low if low is None else low, x.moments.high if high is None else high]
+
+
+def _ns(
+    x: Whole, df: int | None = None, knots: Any = None, intercept: bool = False, boundary_knots: Any = None
+) -> Node:
+    every = _knots(x, 0 if df is None else int(df) - 1 - intercept, knots, boundary_knots, 3)
+    columns = np.eye(len(every) - 4)[:, 0 if intercept else 1 :]
+    bending = BSpline(every, columns, 3)(every[[0, -1]], nu=2)
+    straight_at_ends = np.linalg.qr(bending.T, "complete")[0][:, 2:]
+    return Call(_spline, (x.node, BSpline(every, columns @ straight_at_ends, 3), True), keeps_gaps=True)
+
+
+def _spline(x: Any, spline: BSpline, linear_outside: bool) -> dict[str, np.ndarray]:
+    x = number(x)
+    nearest = np.clip(x, spline.t[0], spline.t[-1]) if linear_outside else x
+    values = spline(nearest)
+    if linear_outside and (outside := np.flatnonzero(np.abs(x - nearest) > 0)).size:
+        values[outside] += (x - nearest)[outside, None] * spline(nearest[outside], nu=1)
+    return _numbered(values.T)
+
+
+def _regression_spline(
+    cyclic: bool,
+    x: Whole,
+    df: int | None = None,
+    knots: Any = None,
+    lower_bound: float | None = None,
+    upper_bound: float | None = None,
+    constraints: Any = None,
+) -> Node:
+    """formulaic's cr() and cc(). Their knots are quantiles of the distinct values, which are all held."""
+    values, counts = x.fold(lambda v: np.unique(v, return_counts=True), _merge_counts)
+    options = dict(zip(("lower_bound", "upper_bound"), _bounds(x, lower_bound, upper_bound)))
+    transform = cyclic_cubic_spline if cyclic else natural_cubic_spline
+    centred = isinstance(constraints, str) and constraints == "center"
+    state: dict[str, Any] = {}
+    free = transform(
+        values, df and df + centred, knots, constraints=None if centred else constraints, _state=state, **options
+    )
+    if centred:
+        state["constraints"] = np.array([[column @ counts / counts.sum() for column in free.values()]])
+    return Call(_formulaic_spline, (x.node, cyclic, state), keeps_gaps=True)
+
+
+def _merge_counts(*parts: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    values, counts = map(np.concatenate, zip(*parts))
+    distinct, position = np.unique(values, return_inverse=True)
+    return distinct, np.bincount(position, counts, len(distinct))
+
+
+def _formulaic_spline(x: Any, cyclic: bool, state: dict[str, Any]) -> dict[str, np.ndarray]:
+    transform = cyclic_cubic_spline if cyclic else natural_cubic_spline
+    return _numbered(transform(np.nan_to_num(number(x)), _state=dict(state)).values())
+
+
+CURVES: dict[str, Callable[..., Any]] = {
+    "poly": _poly,
+    "bs": _bs,
+    "ns": _ns,
+    "cr": functools.partial(_regression_spline, False),
+    "cs": functools.partial(_regression_spline, False),
+    "cc": functools.partial(_regression_spline, True),
+}

@@ -1,0 +1,110 @@
+"""A formula joined to its data: the one door through which every method reads rows."""
+
+import ast
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
+
+from ssppy.data.chunk import Chunk
+from ssppy.data.dispatch import as_source
+from ssppy.data.extended import Extended
+from ssppy.data.source import Source
+from ssppy.data.threads import single_threaded_blas
+from ssppy.errors import DataError, FormulaError, SsppyError
+from ssppy.formula.compiler import Compiler, blaming
+from ssppy.formula.foreign import caller_scope
+from ssppy.formula.frame import SUBSET, WEIGHTS, Frame, Variables, shape_of
+from ssppy.formula.nodes import Named
+from ssppy.formula.syntax import parse_expression
+from ssppy.formula.terms import parse_formula
+from ssppy.options import check_choice, suggestion
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Dataset:
+    source: Source
+    variables: Variables
+    progress: bool | None = None
+
+    def fold(self, work: Callable[[Frame], T], merge: Callable[[T, T], T], label: str = "Reading") -> T:
+        """One pass over the usable rows. `Source.fold` says what `work` and `merge` must be."""
+        on_chunk = partial(_on_frame, self.variables, work)
+        return self.source.fold(self.variables.columns(), on_chunk, merge, label, self.progress)
+
+    def frame(self, picked: Chunk) -> Frame:
+        """Evaluate rows that a pass picked, and so found usable."""
+        return Frame(self.variables, picked, checked=())
+
+    def having_gaps_only_in(self, labels: set[str]) -> "Dataset":
+        return replace(self, variables=replace(self.variables, complete=frozenset(self.variables.nodes) - labels))
+
+    @contextmanager
+    def reading(self) -> Iterator["Dataset"]:
+        with single_threaded_blas(), self.source.reading(self.variables.columns()):
+            yield self
+
+
+def _on_frame(variables: Variables, work: Callable[[Frame], T], chunk: Chunk) -> T:
+    return work(Frame(variables, chunk))
+
+
+@contextmanager
+def open_dataset(
+    formula: str,
+    data: Any,
+    *,
+    subset: Any = None,
+    weights: Any = None,
+    contrasts: Mapping[str, Any] | None = None,
+    progress: bool | None = None,
+    needs_response: bool = True,
+) -> Iterator[Dataset]:
+    """Parse the formula and learn its transforms. All the passes of one call belong inside the block."""
+    source = Extended(as_source(data))
+    parsed = parse_formula(formula, source.columns)
+    if needs_response and parsed.response is None:
+        raise FormulaError(f"The formula {formula!r} needs a response to the left of ~.")
+    trees = dict(parsed.expressions)
+    given = {SUBSET: subset, WEIGHTS: weights}
+    for label, value in given.items():
+        if isinstance(value, str):
+            trees[label] = ast.Name(value) if value in source.columns else parse_expression(value, source.columns)
+    compiler = Compiler(source, caller_scope(), progress)
+    used = list(dict.fromkeys(name for tree in trees.values() for name in compiler.columns_in(tree)))
+
+    with single_threaded_blas(), source.reading(used):
+        nodes = {label: compiler.variable(label, tree) for label, tree in trees.items()}
+        for label, value in given.items():
+            if value is not None and label not in nodes:
+                nodes[label] = Named(source.attach(label, value))
+        head, shapes = source.head([*used, *source.vectors]), {}
+        for label, node in nodes.items():
+            with blaming(label):
+                shapes[label] = shape_of(node.evaluate(head))
+        if shapes.get(WEIGHTS, "number") != "number":
+            raise DataError("weights must be numbers: an array, or the name of a numeric column.")
+        variables = Variables(formula, nodes, shapes, parsed.response, parsed.offsets, parsed.intercept, parsed.terms)
+        yield Dataset(source, replace(variables, contrasts=_checked(contrasts, variables)), progress)
+
+
+def _checked(contrasts: Mapping[str, Any] | None, variables: Variables) -> dict[str, Any]:
+    if contrasts is not None and not isinstance(contrasts, Mapping):
+        raise SsppyError("contrasts must be a dict such as {'g': 'contr.sum'}.")
+    if contrasts and not variables.factors:
+        raise SsppyError("contrasts were given, but the formula has no factor.")
+    return {check_choice("A key of contrasts", key, variables.factors): v for key, v in (contrasts or {}).items()}
+
+
+def other_data(variables: Variables, data: Any, progress: bool | None = None) -> Dataset:
+    """The same frozen variables on other rows. Read them inside `with dataset.reading()`."""
+    source = as_source(data)
+    for name in variables.columns():
+        if name in (SUBSET, WEIGHTS):
+            raise DataError(f"The fit took {name[1:-1]} as an array. To use other data, give it as a column's name.")
+        if name not in source.columns:
+            raise DataError(f"The data has no column {name!r}.{suggestion(name, source.columns)}")
+    return Dataset(source, replace(variables, complete=frozenset()), progress)

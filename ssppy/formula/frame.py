@@ -1,0 +1,176 @@
+"""A formula's variables, and their values on the usable rows of a chunk."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from ssppy.data.chunk import Chunk
+from ssppy.data.columns import Coded
+from ssppy.errors import DataError
+from ssppy.formula.compiler import blaming
+from ssppy.formula.functions import is_logical, is_missing, number
+from ssppy.formula.nodes import Node, Value
+
+WEIGHTS, SUBSET = "(weights)", "(subset)"
+Shape = Literal["number", "factor"] | tuple[str, ...]  # a tuple names the columns of, say, poly()
+
+
+@dataclass(frozen=True)
+class Variables:
+    """All that the formula, `subset` and `weights` ask of a row. It holds no data."""
+
+    formula: str
+    nodes: dict[str, Node]
+    shapes: dict[str, Shape]
+    response: str | None
+    offsets: tuple[str, ...]
+    intercept: bool
+    terms: tuple[tuple[str, ...], ...]
+    contrasts: dict[str, Any] = field(default_factory=dict)
+    complete: frozenset[str] = frozenset()  # found finite on every row, so not checked again
+
+    @cached_property
+    def predictors(self) -> list[str]:
+        return list(dict.fromkeys(label for term in self.terms for label in term))
+
+    @cached_property
+    def factors(self) -> list[str]:
+        return [label for label in self.predictors if self.shapes[label] == "factor"]
+
+    def columns(self, labels: Collection[str] | None = None) -> list[str]:
+        labels = self.nodes if labels is None else labels
+        return list(dict.fromkeys(name for label in labels for name in self.nodes[label].columns()))
+
+
+def shape_of(value: Value) -> Shape:
+    if isinstance(value, dict):
+        return tuple(value)
+    return "factor" if isinstance(value, Coded) or value.dtype == bool else "number"
+
+
+class Frame:
+    """The rows of a chunk that pass `subset`, lack no variable and have some weight: R's model frame."""
+
+    def __init__(self, variables: Variables, chunk: Chunk, checked: Collection[str] | None = None) -> None:
+        self.variables, self.chunk = variables, chunk
+        self.gaps: set[str] = set()  # variables that are not finite somewhere in the chunk
+        self.n_incomplete = 0
+        self.kept: np.ndarray | None = None  # None keeps every row
+        self._unfiltered: dict[Node, Value] = {}
+        self._values: dict[str, Value] = {}
+        self._filter(variables.nodes if checked is None else checked)
+
+    def __len__(self) -> int:
+        return len(self.chunk if self.kept is None else self.kept)
+
+    def __getitem__(self, label: str) -> Any:
+        if label not in self._values:
+            value = self._evaluate(label, self.variables.nodes[label])
+            if (shape := shape_of(value)) != self.variables.shapes[label] and len(self):
+                raise DataError(f"{label} is a {shape} in some rows and a {self.variables.shapes[label]} in others.")
+            if isinstance(value, dict):
+                self._values[label] = {name: self.of_kept(column) for name, column in value.items()}
+            else:
+                self._values[label] = self.of_kept(value)
+        return self._values[label]
+
+    def first_values(self, label: str) -> Any:
+        values: Any = self._evaluate(label, self.variables.nodes[label])
+        return values[:16] if self.kept is None else values[self.kept[:16]]
+
+    def of_kept(self, per_chunk_row: Any) -> Any:
+        return per_chunk_row if self.kept is None else per_chunk_row[self.kept]
+
+    def positions(self, picked: np.ndarray | None = None) -> np.ndarray:
+        """Where these rows, or some of them, lie in the data as passed."""
+        return self.chunk.positions(self._in_chunk(picked))
+
+    def take(self, picked: np.ndarray) -> Chunk:
+        """Copy out the raw columns of some rows. `Frame(variables, chunk)` evaluates them again."""
+        return self.chunk.take(self._in_chunk(picked))
+
+    def _in_chunk(self, picked: Any) -> Any:
+        return picked if self.kept is None else self.kept if picked is None else self.kept[picked]
+
+    @property
+    def response(self) -> Any:
+        return self[str(self.variables.response)]
+
+    @cached_property
+    def y(self) -> np.ndarray:
+        """The response as one column of numbers."""
+        with blaming(f"the response {self.variables.response}"):
+            return number(self.response)
+
+    @cached_property
+    def offset(self) -> np.ndarray | None:
+        offsets = [self[label] for label in self.variables.offsets]
+        return sum(offsets[1:], offsets[0]) if offsets else None
+
+    @cached_property
+    def weights(self) -> np.ndarray | None:
+        return number(self[WEIGHTS]) if WEIGHTS in self.variables.nodes else None
+
+    def require(self, valid: np.ndarray, label: Any, values: np.ndarray, rule: str) -> None:
+        """Refuse the first row that is not valid, naming the variable, the value and the row."""
+        if not valid.all():
+            row = np.argmin(valid, keepdims=True)
+            where = f"{values[row[0]]:g} in row {self.positions(row)[0]} (counting from 0)"
+            raise DataError(f"{label} is {where}, but {rule}.")
+
+    def _evaluate(self, label: str, node: Node) -> Value:
+        if node not in self._unfiltered:
+            with blaming(label):
+                self._unfiltered[node] = node.evaluate(self.chunk)
+        return self._unfiltered[node]
+
+    def _filter(self, checked: Collection[str]) -> None:
+        nodes, keep = self.variables.nodes, None
+        suspects = list(self._suspects(checked))
+        if SUBSET in checked:
+            keep = _is_true(self._evaluate(SUBSET, nodes[SUBSET]))
+        if suspects:
+            missing = np.logical_or.reduce([is_missing(column) for _, column in suspects])
+            self.n_incomplete = int(np.count_nonzero(missing if keep is None else missing & keep))
+            keep = ~missing if keep is None else keep & ~missing
+        if WEIGHTS in checked:
+            weighted = number(self._evaluate(WEIGHTS, nodes[WEIGHTS])) != 0
+            keep = weighted if keep is None else keep & weighted
+        if keep is not None and not keep.all():
+            self.kept = np.flatnonzero(keep)
+        for label, column in suspects:
+            self.gaps.add(label)
+            if isinstance(column, np.ndarray) and np.isinf(column).any() and label in self._in_model:
+                values = self.of_kept(column)
+                self.require(np.isfinite(values), label, values, "a model needs finite values")
+        if WEIGHTS in checked and self.weights is not None:
+            self.require(self.weights > 0, "The weight", self.weights, "weights cannot be negative")
+
+    @property
+    def _in_model(self) -> list[Any]:
+        return [*self.variables.predictors, *self.variables.offsets, self.variables.response, WEIGHTS]
+
+    def _suspects(self, checked: Collection[str]) -> Iterator[tuple[str, Any]]:
+        for label in checked:
+            if label != SUBSET and label not in self.variables.complete:
+                value = self._evaluate(label, self.variables.nodes[label].witness())
+                for column in value.values() if isinstance(value, dict) else [value]:
+                    if not _is_surely_finite(column):
+                        yield label, column
+
+
+def _is_surely_finite(column: Any) -> bool:
+    if isinstance(column, Coded):
+        return column.codes.min(initial=0) >= 0
+    with np.errstate(all="ignore"):
+        # A dot product is the fastest read that NumPy has, and any NaN or infinity spoils it.
+        return column.dtype.kind != "f" or bool(np.isfinite(np.dot(column, column)))
+
+
+def _is_true(condition: Any) -> np.ndarray:
+    if isinstance(condition, dict) or not is_logical(condition):
+        raise DataError("subset must be a boolean mask, or a condition such as \"origin == 'JFK'\".")
+    return condition.codes == 1 if isinstance(condition, Coded) else condition
