@@ -1,5 +1,6 @@
 """A file's bytes in blocks of whole rows, which threads can parse side by side."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -14,7 +15,16 @@ _LONGEST_ROW = 1 << 26
 
 def first_bytes(file: File, size: int) -> bytes:
     with file.guarded(), pa.input_stream(file.path) as stream:
-        return stream.read(size)
+        return _checked(file, stream.read(size))
+
+
+def _checked(file: File, content: bytes) -> bytes:
+    if b"\0" in content:
+        raise DataError(
+            f"{file} has NUL bytes, so it is corrupt, or is neither Parquet nor UTF-8 text. "
+            f"Save it as one of them."
+        )
+    return content
 
 
 def blocks(file: File, start: int, sep: str) -> Iterator[bytes]:
@@ -23,7 +33,7 @@ def blocks(file: File, start: int, sep: str) -> Iterator[bytes]:
     with file.guarded(), pa.input_stream(file.path) as stream:
         stream.read(start)
         rest = b""
-        while fresh := stream.read(BLOCK_BYTES):
+        while fresh := _checked(file, stream.read(BLOCK_BYTES)):
             cut = (fresh.rfind(b"\n") + 1) or (fresh.rfind(b"\r") + 1)
             block = b"".join((rest, memoryview(fresh)[:cut]))
             if cut:
@@ -66,6 +76,17 @@ def _open_quote(block: bytes, end: int, field_starts: bytes) -> int:
                 break
             last, switches = max(last, end), switches + 1
     return last if switches % 2 else -1
+
+
+def runaway_quote(block: bytes, sep: str, rows: int) -> int | None:
+    """Where a field opens that lacks its closing quote, and so runs on to the quote of a later row."""
+    if b'"' not in block or np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")) == rows:
+        return None
+    ends = re.escape(sep.encode()) + rb"\r\n"
+    for field in re.finditer(rb'"(?<![^%b]")((?:[^"]|"")*+)" *+([^%b])?' % (ends, ends), block):
+        if field[2] and b"\n" in field[1] and block[field.end(1) + 1] != ord(sep):
+            return field.start()
+    return None
 
 
 def standardised(block: bytes, sep: str, backslashes: bool) -> bytes:

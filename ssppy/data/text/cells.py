@@ -53,7 +53,7 @@ class Spelling:
 
     def values(self, cells: pa.Array, held: CellType) -> pa.Array:
         """Read cells of any type but text. Raise ValueError if one is not of that type."""
-        cells = pc.utf8_trim_whitespace(cells.cast(pa.string()))
+        cells = trimmed(cells.cast(pa.string()))
         missing = pc.or_(
             pc.is_in(cells, pa.array(self.missing_text)),
             pc.is_in(pc.ascii_lower(cells), pa.array(_MISSING_VALUE)),
@@ -134,6 +134,11 @@ class Spelling:
             return f"Save all its values in one plain form: 2024-01-31, 13:45:00, or both. {as_text}"
         listed = [*(self.na_strings or ["NA"]), cell]
         return f"If it marks a missing value, use ssppy.scan(path, na_strings={listed}). {as_text}"
+
+
+def trimmed(cells: pa.Array) -> pa.Array:
+    """Arrow keeps the spaces around a cell, and the quotes that follow such spaces."""
+    return pc.utf8_trim_whitespace(pc.replace_substring_regex(cells, r'^ +"(.*)" *$', r"\1"))
 
 
 def looks_like(cell: str) -> CellType:

@@ -79,8 +79,6 @@ def _first_lines(file: File, skip: int) -> tuple[int, list[bytes]]:
     size = _SAMPLE_BYTES
     while True:
         sample = first_bytes(file, size)
-        if b"\0" in sample or sample.startswith(b"PK\3\4"):
-            raise DataError(f"{file} is neither Parquet nor UTF-8 text. Save it as one of them.")
         mark = len(codecs.BOM_UTF8) if sample.startswith(codecs.BOM_UTF8) else 0
         lines = sample[mark:].splitlines(keepends=True)
         if len(sample) < size:
@@ -137,30 +135,13 @@ def _fits(cells: list[str], width: int) -> bool:
 
 
 def _find_header(file: File, rows: list[_Row], width: int, options: TextOptions) -> tuple[int, bool]:
-    """The table's first row, and whether it is a header: a row with words above columns of values."""
-    spelling = options.spelling
-    later = [row.cells for row in rows[max(1, len(rows) // 3) :] if len(row.cells) == width][-30:]
-    typed = [
-        j for j, cells in enumerate(zip(*later)) if spelling.type_of(Counter(cells)) not in ("text", None)
-    ]
-    row_names = any(cells[-1] for cells in later)
-    best, most = None, (0, 0)
-    for at, (cells, _) in enumerate(rows if options.skip is None else rows[:1]):
-        if not _fits(cells, width):
-            continue
-        aligned = ["", *cells] if len(cells) < width and row_names else [*cells, ""]
-        above = [aligned[j] for j in typed if not spelling.is_missing(aligned[j])]
-        words = sum(looks_like(cell) == "text" for cell in above)
-        if above and not words:
-            break
-        # Data starts under a full header, whatever stray words it holds.
-        score = words, sum(map(bool, cells))
-        if words and score > most and most[0] < len(typed) + (most[1] < width - 1 or width == 2):
-            best, most = at, score
-    if options.header is not None:
-        at = 0 if best is None or not options.header else best
-        return at, options.header
+    """The table's first row, and whether it is a header."""
+    if options.header is False:
+        return 0, False
+    best = _likeliest_header(rows, width, options)
     cells = rows[best or 0].cells
+    if options.header:
+        return best or 0, True
     filled = [cell for cell in cells if cell]
     counting = len(filled) > 1 and filled == [str(j) for j in range(len(filled))]
     if counting or (best is not None and any(re.fullmatch(r"-?\d*[.,]\d+", cell) for cell in cells)):
@@ -169,6 +150,35 @@ def _find_header(file: File, rows: list[_Row], width: int, options: TextOptions)
             f"Pass header=True or header=False to ssppy.scan."
         )
     return best or 0, best is not None or all(looks_like(cell) == "text" for cell in cells)
+
+
+def _likeliest_header(rows: list[_Row], width: int, options: TextOptions) -> int | None:
+    """The row above the data that has the most words over columns of values."""
+    spelling = options.spelling
+    later = [row.cells for row in rows[max(1, len(rows) // 3) :] if len(row.cells) == width][-30:]
+    held = [spelling.type_of(Counter(cells)) for cells in zip(*later)]
+    typed = [j for j, cell_type in enumerate(held) if cell_type not in ("text", None)]
+    row_names = any(cells[-1] for cells in later)
+    best, most = None, (0, 0, False)
+    for at, (cells, _) in enumerate(rows if options.skip is None else rows[:1]):
+        if not _fits(cells, width):
+            continue
+        aligned = ["", *cells] if len(cells) < width and row_names else [*cells, ""]
+        above = [aligned[j] for j in typed if not spelling.is_missing(aligned[j])]
+        words, filled = sum(looks_like(cell) == "text" for cell in above), sum(map(bool, cells))
+        # Values make a line data, unless they are names such as 2024 under at most a title.
+        if len(above) > words and (not words or (best is not None and any(rows[best].cells[1:]))):
+            break
+        if not typed and filled > 1:
+            return at if all(looks_like(cell) == "text" for cell in cells) else None
+        is_comment = cells[0].startswith("#")
+        if words and (score := (words, filled, not is_comment)) > most:
+            best, most = at, score
+        # Under a line that names every column comes data, whatever stray words it holds.
+        is_full = len(cells) >= width and all(cells[1:width])
+        if words and not is_comment and (is_full or words == len(typed) > 1):
+            break
+    return best
 
 
 def _names(

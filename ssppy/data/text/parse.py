@@ -1,8 +1,10 @@
 """From one block of rows to typed columns."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,10 +12,12 @@ from pyarrow import csv
 
 from ssppy.data.batches import batch_of
 from ssppy.data.files import File
-from ssppy.data.text.blocks import standardised
-from ssppy.data.text.cells import CellType, Spelling
+from ssppy.data.text.blocks import runaway_quote, standardised
+from ssppy.data.text.cells import CellType, Spelling, trimmed
 from ssppy.data.text.layout import Layout
+from ssppy.errors import DataError
 
+Types = dict[str, pa.DataType]
 _CODED = pa.dictionary(pa.int32(), pa.binary())
 
 
@@ -33,72 +37,80 @@ class Parser:
     def parse(self, block: bytes, types: Mapping[str, CellType]) -> pa.RecordBatch:
         raw = {name: _CODED if held == "text" else pa.binary() for name, held in types.items()}
         numbers = {name: pa.float64() for name, held in types.items() if held == "number"}
-        try:
-            table = self._read(block, raw | numbers)
-        except pa.ArrowInvalid:
-            # Arrow refuses a padded NA just as it does #DIV/0!, and does not say in which row.
-            table = self._read(block, raw)
-        return batch_of(
-            {name: self._typed(name, table[name], held) for name, held in types.items()}, len(table)
-        )
+        table = self._read(block, raw, numbers)
+        typed = {name: self._typed(name, table[name], held) for name, held in types.items()}
+        return batch_of(typed, len(table))
 
     def cells(self, block: bytes, columns: list[str]) -> pa.RecordBatch:
         """The cells as they are spelled."""
-        table = self._read(block, dict.fromkeys(columns, pa.binary()))
+        table = self._read(block, dict.fromkeys(columns, pa.binary()), {})
         return batch_of({name: table[name].combine_chunks() for name in columns}, len(table))
 
-    def _read(self, block: bytes, types: Mapping[str, pa.DataType]) -> pa.Table:
-        layout, ragged = self.layout, []
-        fields = {name: str(j) for j, name in enumerate(layout.names)}
-        last = str(len(layout.names) - 1)
-        # The last field gives the number of rows, and shows whether a separator really trails.
-        wanted = {last: pa.binary()} if layout.trailing or not types else {}
-        wanted |= {fields[name]: stored for name, stored in types.items()}
+    def _read(self, block: bytes, raw: Types, hoped: Types) -> pa.Table:
+        """Columns in the `hoped` types if the block is spotless, and otherwise `raw`."""
+        sep = self.layout.sep
+        block = standardised(block, sep, self.layout.backslashes)
+        try:
+            table = self._arrow_table(block, raw | hoped)
+        except pa.ArrowInvalid:
+            # Arrow refuses a padded NA just as it does #DIV/0!, and a line of spaces as it does a short row.
+            table = self._lenient_table(block, raw)
+        if (at := runaway_quote(block, sep, len(table))) is not None:
+            raise BadRow(
+                len(block[: at + 1].splitlines()) - 1,
+                f"has a quote that is never closed, which hides the next rows: {block[at : at + 60]!r}.",
+            )
+        if self.layout.trailing and self.layout.names[-1] is None:
+            row = pc.index(pc.match_substring_regex(table[-1], r"\S"), True).as_py()
+            if row >= 0:
+                raise BadRow(row, "has a value in its last field, which has no name. Pass col_names=.")
+        return table
+
+    def _lenient_table(self, block: bytes, types: Types) -> pa.Table:
+        sep = self.layout.sep
 
         def skip_if_blank(row: csv.InvalidRow) -> str:
-            if not row.text.replace(layout.sep, "").strip(" \t\x1a"):
-                return "skip"
-            ragged.append(row)
-            return "error"
+            return "error" if row.text.replace(sep, "").strip(" \t\x1a") else "skip"
 
         try:
-            table = csv.read_csv(
-                # The line break keeps Arrow from refusing a block with no rows.
-                pa.BufferReader(standardised(block, layout.sep, layout.backslashes) or b"\n"),
-                csv.ReadOptions(
-                    use_threads=False,
-                    block_size=len(block) + 1,
-                    column_names=[str(j) for j in range(len(layout.names))],
-                ),
-                csv.ParseOptions(
-                    delimiter=layout.sep, newlines_in_values=True, invalid_row_handler=skip_if_blank
-                ),
-                csv.ConvertOptions(
-                    column_types=wanted,
-                    include_columns=list(wanted),
-                    null_values=self.spelling.missing_text,
-                    strings_can_be_null=True,
-                    quoted_strings_can_be_null=False,
-                    decimal_point=self.spelling.dec,
-                ),
-            )
-        except pa.ArrowInvalid:
+            # Arrow can hand over only rows that are UTF-8.
+            return self._arrow_table(block, types, skip_if_blank if _is_utf8(block) else None)
+        except pa.ArrowInvalid as error:
+            ragged = re.search(r"Row #(\d+): Expected (\d+) columns, got (\d+): (.*)", str(error))
             if not ragged:
-                raise
-            row = ragged[0]
+                raise DataError(f"{self.file} cannot be read: {error}") from None
+            row, expected, found, text = ragged.groups()
             raise BadRow(
-                row.number - 1,
-                f"has {row.actual_columns} fields, not {row.expected_columns}: {row.text[:80]!r}. "
-                f"The file may be cut off, end in a note, or have an unquoted {layout.sep!r} in a cell. "
-                f"If another character separates the fields, pass sep= to ssppy.scan.",
+                int(row) - 1,
+                f"has {found} fields, not {expected}: {text[:80]!r}. The file may be cut off, end in a note, "
+                f"or have an unquoted {sep!r} in a cell. If not, pass sep= or skip= to ssppy.scan.",
             ) from None
-        if layout.trailing and None in layout.names[-1:]:
-            filled = pc.match_substring_regex(table[last], r"\S")
-            if (at := pc.index(filled, True).as_py()) >= 0:
-                raise BadRow(
-                    at, "has a value in its last field, which has no name. Pass col_names= to ssppy.scan."
-                )
-        return table.select([fields[name] for name in types]).rename_columns(list(types)) if types else table
+
+    def _arrow_table(self, block: bytes, types: Types, on_ragged: Any = None) -> pa.Table:
+        names = self.layout.names
+        fields = {name: str(j) for j, name in enumerate(names)}
+        wanted = {fields[name]: stored for name, stored in types.items()}
+        if self.layout.trailing or not types:
+            # The last field shows whether a separator really trails. To Arrow, no column means all.
+            wanted.setdefault(str(len(names) - 1), pa.binary())
+        table = csv.read_csv(
+            pa.BufferReader(block or b"\n"),
+            csv.ReadOptions(
+                use_threads=False, block_size=len(block) + 1, column_names=list(map(str, range(len(names))))
+            ),
+            csv.ParseOptions(
+                delimiter=self.layout.sep, newlines_in_values=True, invalid_row_handler=on_ragged
+            ),
+            csv.ConvertOptions(
+                column_types=wanted,
+                include_columns=list(wanted),
+                null_values=self.spelling.missing_text,
+                strings_can_be_null=True,
+                quoted_strings_can_be_null=False,
+                decimal_point=self.spelling.dec,
+            ),
+        )
+        return table.rename_columns([*types, ""][: len(wanted)])
 
     def _typed(self, name: str, column: pa.ChunkedArray, held: CellType) -> pa.Array:
         cells = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
@@ -120,12 +132,12 @@ class Parser:
             spelled = cells.dictionary.cast(pa.string())
         except pa.ArrowInvalid:
             values = [cell or b"" for cell in cells.to_pylist()]
-            row = next(j for j, cell in enumerate(values) if cell.decode(errors="ignore").encode() != cell)
+            row = next(j for j, cell in enumerate(values) if not _is_utf8(cell))
             fault = (
                 f"has {values[row][:80]!r} in column {name!r}, which is not UTF-8. Save the file as UTF-8."
             )
             raise BadRow(row, fault) from None
-        levels = pc.utf8_trim_whitespace(spelled)
+        levels = trimmed(spelled)
         # Arrow has dealt with a bare NA, and one in quotes is a level.
         padded = pc.and_(
             pc.not_equal(levels, spelled), pc.is_in(levels, pa.array(self.spelling.missing_text))
@@ -134,9 +146,13 @@ class Parser:
         return pc.dictionary_encode(levels).take(cells.indices)
 
 
+def _is_utf8(text: bytes) -> bool:
+    return text.decode(errors="ignore").encode() == text
+
+
 def count_cells(cells: pa.Array, most: int = 400) -> Counter[str]:
     """How often each cell occurs, among some spread over the array."""
     picked = cells.take(pa.array(range(0, len(cells), len(cells) // most + 1), pa.int64())).drop_null()
     return Counter(
-        (c.decode(errors="replace") if isinstance(c, bytes) else c).strip() for c in picked.to_pylist()
+        (c.decode(errors="replace") if isinstance(c, bytes) else c).strip(' \t"') for c in picked.to_pylist()
     )
