@@ -28,7 +28,9 @@ class Extended(Source):
 
     def attach(self, name: str, values: Any) -> str:
         if np.ndim(values) != 1 or len(values) != self.count_rows():
-            raise DataError(f"{name} has shape {np.shape(values)}, but the data has {self.count_rows():,} rows.")
+            raise DataError(
+                f"{name} has shape {np.shape(values)}, but the data has {self.count_rows():,} rows."
+            )
         is_labelled = isinstance(values, pd.Series) and isinstance(self.source, PandasTable)
         if is_labelled and not values.index.equals(self.source.table.index):  # type: ignore[attr-defined]
             raise DataError(f"{name} has another index than the data. To match by position, add .to_numpy().")
@@ -64,6 +66,9 @@ class Extended(Source):
     ) -> T:
         own, vectors = self._split(columns)
         return self.source.fold(own, partial(_with_vectors, vectors, work), merge, label, progress)
+
+    def labels(self, n_rows: int) -> pd.Index:
+        return self.source.labels(n_rows)
 
     def to_frame(self, picked: Chunk) -> pd.DataFrame:
         return self.source.to_frame(picked)

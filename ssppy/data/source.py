@@ -66,6 +66,9 @@ class Source:
                 advance(rows)
         return total
 
+    def labels(self, n_rows: int) -> pd.Index:
+        return pd.RangeIndex(n_rows)
+
     def to_frame(self, picked: Chunk) -> pd.DataFrame:
         """Picked rows as the user knows them. A table in memory gives all its columns, and its labels."""
         frame = picked.to_pandas()

@@ -79,6 +79,9 @@ class PandasTable(Table):
     def _reader(self, name: str, position: int) -> Reader:
         return series_reader(name, self.table.iloc[:, position])
 
+    def labels(self, n_rows: int) -> pd.Index:
+        return self.table.index
+
     def to_frame(self, picked: Chunk) -> pd.DataFrame:
         return self.table.take(picked.positions())
 

@@ -85,9 +85,12 @@ def _sums(cells: Cells, span: slice, values: np.ndarray) -> np.ndarray:
 class Quadratic:
     """Each row's z Q z', skipping the parts of Q that are zero. `Basis.quadratic` makes one."""
 
-    def __init__(self, form: np.ndarray, n_dense: int, spans: Sequence[slice]) -> None:
+    def __init__(self, form: np.ndarray, n_dense: int, spans: Sequence[slice], signed: bool) -> None:
+        self._signed = signed
         numeric = form[:n_dense, :n_dense]
-        self._numeric = np.diag(numeric) if np.count_nonzero(numeric - np.diag(np.diag(numeric))) == 0 else numeric
+        self._numeric = (
+            np.diag(numeric) if np.count_nonzero(numeric - np.diag(np.diag(numeric))) == 0 else numeric
+        )
         self._own = [np.diag(form[span, span]) for span in spans]
         self._with_numeric = [
             [(row, 2 * form[row, span]) for row in range(n_dense) if form[row, span].any()] for span in spans
@@ -112,4 +115,4 @@ class Quadratic:
         for a, b, table in self._pairs:
             (first, left), (second, right) = block.cells[a], block.cells[b]
             total += _scaled(_scaled(table.take(first * table.shape[1] + second), left), right)
-        return np.maximum(total, 0, out=total)
+        return total if self._signed else np.maximum(total, 0, out=total)

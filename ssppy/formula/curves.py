@@ -145,7 +145,12 @@ def _regression_spline(
     centred = isinstance(constraints, str) and constraints == "center"
     state: dict[str, Any] = {}
     free = transform(
-        values, df and df + centred, knots, constraints=None if centred else constraints, _state=state, **options
+        values,
+        df and df + centred,
+        knots,
+        constraints=None if centred else constraints,
+        _state=state,
+        **options,
     )
     if centred:
         state["constraints"] = np.array([[column @ counts / counts.sum() for column in free.values()]])

@@ -197,6 +197,8 @@ def _names_in(tree: ast.expr) -> set[str]:
     nodes = list(ast.walk(tree))
     functions = {id(node.func) for node in nodes if isinstance(node, ast.Call)}
     names = {node.id for node in nodes if isinstance(node, ast.Name) and id(node) not in functions}
-    methods = {node.id.rpartition(".")[0] for node in nodes if isinstance(node, ast.Name) and id(node) in functions}
+    methods = {
+        node.id.rpartition(".")[0] for node in nodes if isinstance(node, ast.Name) and id(node) in functions
+    }
     quoted = {ast.literal_eval(node.args[0]) for node in nodes if _calls(node, "Q")}  # type: ignore[attr-defined]
     return names | methods | quoted

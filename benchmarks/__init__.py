@@ -1,0 +1,1 @@
+"""Timings and simulations: `python -m benchmarks.speed` and `python -m benchmarks.calibration`."""

@@ -1,0 +1,1 @@
+"""Timings beside the read floor and the peers, all in one run."""

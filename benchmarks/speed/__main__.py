@@ -1,0 +1,8 @@
+import argparse
+
+from benchmarks.studies import main
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser("python -m benchmarks.speed")
+    parser.add_argument("--scale", type=float, default=1.0, help="multiply the large numbers of rows by this")
+    main("benchmarks.speed", parser)

@@ -1,0 +1,181 @@
+"""The steps that every subsampling function shares: survey, pilot, draw, and one fit on the pooled rows."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from ssppy.formula.basis import Basis
+from ssppy.formula.dataset import Dataset
+from ssppy.formula.design import Design
+from ssppy.formula.frame import Frame
+from ssppy.formula.tally import CLASS, Tally
+from ssppy.models.estimate import Estimate
+from ssppy.models.model import Model
+from ssppy.models.rows import Sample
+from ssppy.models.solver import Solver
+from ssppy.results.sampled_fit import SubsampleFit
+from ssppy.results.sizing import Size
+from ssppy.results.subsample_summary import composition_section, size_section, usage_notes
+from ssppy.sampling.draw import Scores, draw, solve_scale
+from ssppy.sampling.estimator import HAUSMAN_LEVEL, Estimator
+from ssppy.sampling.pool import Pool
+from ssppy.sampling.scores import Measure, RowScores
+from ssppy.sampling.stage import Stage
+from ssppy.sampling.strata import Strata
+from ssppy.sampling.survey import Survey, pilot_chances, survey
+from ssppy.sampling.uniforms import RowUniforms
+
+Criterion = Callable[[Model, Sample, np.ndarray], Measure]  # from the pilot and its coefficients
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a function asks of the pipeline."""
+
+    n_plt: int
+    size: int  # of the last draw, apart from events kept
+    criterion: Criterion | None  # None draws uniformly, with no pilot
+    control: dict[str, Any]
+    balanced: bool = False  # whether the pilot takes equal numbers of each class
+    keeps_events: bool = False
+    with_replacement: bool = False
+    likelihood: str = "weighted"  # or "auto", "unweighted", or the conditional likelihood's name
+    conditional_name: str = "logOddsCorrection"
+
+
+@dataclass
+class Run:
+    """One run, step by step. Making it takes the survey; a function may then take the usual steps or its own."""
+
+    dataset: Dataset
+    model: Model
+    plan: Plan
+    rng: np.random.Generator
+    solver_type: type[Solver] = Solver
+    stages: list[Stage] = field(default_factory=list)
+    pilot: Estimate | None = None
+    stage_time: dict[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._clock, plan = time.perf_counter(), self.plan
+        kept = plan.n_plt if plan.criterion else 0
+        self._survey: Survey = survey(
+            self.dataset, self.model.survey_classes, kept, plan.balanced, RowUniforms.drawn_from(self.rng)
+        )
+        self.tally: Tally = self._survey.tally
+        self.dataset = self.dataset.having_gaps_only_in(self.tally.gaps)
+        self.design = Design.from_tally(self.dataset.variables, self.tally)
+        used = self.tally.used_levels(CLASS)
+        self.model, becomes = self.model.knowing(used, str(self.dataset.variables.response))
+        class_map = np.zeros((len(self.tally.axes[CLASS].levels), len(self.model.classes)), int)
+        class_map[[self.tally.axes[CLASS].levels.index(level) for level in used], becomes] = 1
+        self.strata = Strata.of(self.tally, class_map)
+        self.class_counts = self.strata.counts[()][0]
+        self.solver = self.solver_type(self.model)
+        self._lap("survey")
+
+    def _lap(self, step: str) -> None:
+        now = time.perf_counter()
+        self.stage_time[step], self._clock = self.stage_time.get(step, 0) + now - self._clock, now
+
+    def _classes(self, frame: Frame) -> np.ndarray:
+        return self.model.class_of(self.model.observe(frame).y)
+
+    @property
+    def n_candidates(self) -> int:
+        """The rows that the last draw chooses among."""
+        return int(self.class_counts[0]) if self.plan.keeps_events else self.tally.n
+
+    def take_pilot(self, size: int, balanced: bool, floors_only: bool = False) -> None:
+        """From the rows that the survey kept. `floors_only` takes just what a draw of `size` could miss."""
+        chances = replace(pilot_chances(self.strata, size, balanced), floors_only=floors_only)
+        self.stages.append(self._survey.pilot(self.dataset, chances, self._classes))
+
+    def optimal_scores(self, criterion: Criterion, weighted: bool = True) -> tuple[Scores, float]:
+        """Fit the stages so far as the pilot, and score by it. Also returns a guess at the draw's scale."""
+        pool = Pool.of(self.stages, self.dataset.variables, self.model)
+        frame, plan = pool.frame(), self.plan
+        basis = Basis.standardised(self.design, frame, pool.weights)
+        sample = Sample.of(self.model, basis, frame, pool.weights)
+        coef = self.solver.pilot(sample if weighted else Sample.of(self.model, basis, frame))
+        self.pilot = Estimate(basis, coef, np.empty((0, 0)))
+        scores = RowScores(self.model, basis, criterion(self.model, sample, coef), plan.keeps_events)
+        scores = scores.tuned(frame, pool.weights, plan.size, plan.control["alpha"], plan.control["b"])
+        self._lap("pilot")
+        guess = solve_scale(scores(frame), plan.size, pool.weights)
+        return scores, min(guess, 1e6 * plan.size / self.n_candidates)
+
+    def take_draw(self, scores: Scores, size: int, guess: float, last: bool = True) -> None:
+        guess = np.inf if size >= self.n_candidates and last else guess
+        replaced = self.plan.with_replacement and last
+        self.stages.append(
+            draw(self.dataset, scores, size, guess, self.rng, self.strata if last else None, replaced)
+        )
+        self._lap("draw")
+
+    def take_usual_steps(self) -> "Run":
+        plan = self.plan
+        if plan.criterion is None or plan.size >= self.n_candidates:
+            self.take_pilot(plan.size, balanced=False, floors_only=True)
+            self.take_draw(
+                RowScores(self.model, None, None, plan.keeps_events), plan.size, plan.size / self.n_candidates
+            )
+        else:
+            self.take_pilot(plan.n_plt, plan.balanced)
+            scores, guess = self.optimal_scores(plan.criterion)
+            self.take_draw(scores, plan.size, guess)
+        return self
+
+    def result(
+        self,
+        call: str,
+        size: Size = Size(),  # noqa: B008
+        result_type: type[SubsampleFit] = SubsampleFit,
+        **fields: Any,
+    ) -> Any:
+        plan, model = self.plan, self.model
+        likelihood = (
+            plan.likelihood if plan.likelihood in ("auto", "weighted", "unweighted") else "conditional"
+        )
+        pool = Pool.of(self.stages, self.dataset.variables, model, likelihood in ("auto", "conditional"))
+        estimator = Estimator(self.solver, self.design, pool)
+        fit = estimator.fit(likelihood, self.pilot)
+        self._lap("fit")
+
+        expected = min(plan.size, self.n_candidates) + self.tally.n - self.n_candidates
+        times = pool.draws[-1].times
+        sections = [
+            size_section(self.tally.n, expected, int(times.sum()), np.count_nonzero(times), len(pool.rows))
+        ]
+        drawn_counts = np.bincount(self._classes(pool.frame()), times, len(model.classes)).astype(int)
+        if plan.balanced:
+            sections.append(composition_section(model.classes, drawn_counts, self.class_counts))
+        used = (
+            plan.conditional_name
+            if fit.conditional
+            else "weighted"
+            if likelihood != "unweighted"
+            else likelihood
+        )
+        notes = [f"Model: {model.describe()}. Likelihood: {used}.", *usage_notes(self.tally)]
+        if fit.hausman_p is not None:
+            verdict = "did not reject" if fit.conditional else "rejected"
+            notes[0] += (
+                f" A Hausman test {verdict} the {plan.conditional_name} fit at the {HAUSMAN_LEVEL:.0%} level"
+                f" (p = {fit.hausman_p:.2g})."
+            )
+        if plan.balanced and len(model.classes) == 2:
+            counts = map(int, (*self.class_counts, drawn_counts[1]))
+            fields = dict(zip(("N0", "N1", "Y_count_ssp"), counts)) | fields
+        size = size._replace(drawn=min(plan.size, self.n_candidates), most=self.n_candidates)
+        details = {
+            "sections": sections,
+            "notes": notes,
+            "likelihood": used,
+            "subsample_size_expect": expected,
+        }
+        details |= {"call": call, "nobs": self.tally.n, "comp_time": sum(self.stage_time.values())}
+        return result_type(estimator, fit, self.dataset, self.pilot, size, **(details | fields))

@@ -1,0 +1,68 @@
+"""Fits of a smooth model: on a pilot, on a sample, and on all rows."""
+
+import numpy as np
+
+from ssppy.errors import FitError
+from ssppy.formula.basis import independent_columns
+from ssppy.formula.block import Block
+from ssppy.models.estimate import Estimate, invert
+from ssppy.models.model import Model, Observed
+from ssppy.models.newton import maximise, null_start, require_converged
+from ssppy.models.rows import AllRows, Sample, outer, predictors, stacked_gram
+
+_PILOT_RIDGE = 0.5  # in rows' worth of information
+
+
+class Solver:
+    """Newton's method. A model that is not smooth names another solver."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+
+    def pilot(self, sample: Sample) -> np.ndarray:
+        """A light ridge on the standardised columns makes this fit always exist."""
+        model, start = self.model, null_start(self.model, sample)
+        information = np.average(model.curvature(sample.eta(start))[0, 0], weights=sample.weights)
+        ridge = np.full((model.k, len(sample.basis)), _PILOT_RIDGE * information * sample.weights.mean())
+        ridge[:, 0] *= 1e-9 if sample.basis.design.variables.intercept else 1
+        return maximise(model, sample, sample, start, ridge=ridge.ravel(), tolerance=1e-2, max_steps=30).coef
+
+    def fit(self, sample: Sample, start: np.ndarray | None = None) -> np.ndarray:
+        start = null_start(self.model, sample) if start is None else start
+        return require_converged(
+            maximise(self.model, sample, sample, self.model.first_fit(sample, start))
+        ).coef
+
+    def tilted(self, sample: Sample, start: np.ndarray, tilt: np.ndarray) -> np.ndarray:
+        """Move toward where the sample's gradient plus `tilt` vanishes."""
+        return maximise(self.model, sample, sample, start, tilt=tilt, tolerance=1e-8, max_steps=3).coef
+
+    def finish(self, rows: AllRows, guide: Sample, start: np.ndarray, n: int, robust: bool) -> Estimate:
+        """The exact fit of all rows, with statsmodels' covariance or, if `robust`, the HC0 sandwich."""
+        model = self.model
+        # A step of t standard errors leaves an error near t² / sqrt(N), so large data can stop sooner.
+        tolerance = float(np.clip((n / 1e8) ** 2, 1e-10, 1e-3))
+        solution = require_converged(maximise(model, rows, guide, start, tolerance=tolerance))
+        coef, sums = solution.coef, solution.sums
+        cov, flat = invert(model, sums.hessian, guide)
+        if robust:
+
+            def sandwich_parts(block: Block, observed: Observed) -> tuple[np.ndarray, np.ndarray]:
+                eta = predictors(block, coef, observed.offset)
+                scores = observed.weighted(model.score(eta, observed.y))
+                curvature = observed.weighted(model.observed_curvature(eta, observed))
+                return stacked_gram(block, curvature), stacked_gram(block, outer(scores, scores))
+
+            hessian, meat = rows.fold(sandwich_parts)
+            bread = invert(model, hessian, guide)[0]
+            cov = bread @ meat @ bread
+        elif model.has_dispersion:
+            cov = cov * sums.pearson / max(sums.n - len(coef), 1)
+        return Estimate(rows.basis, coef, cov, flat)
+
+
+def without_aliased(sample: Sample) -> Sample:
+    kept = independent_columns(sample.gram)
+    if not len(kept):
+        raise FitError("Every column of the model is zero in the rows used.")
+    return sample.keeping(kept)

@@ -1,0 +1,57 @@
+"""The measures of a row's worth to a GLM. Each is a factor from its residual times a length of its x."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from ssppy.formula.block import Block, Quadratic
+from ssppy.models.model import Model, Observed
+from ssppy.models.rows import Sample, predictors, stacked_gram
+from ssppy.sampling.scores import Measure
+
+Residual = Callable[[Model, np.ndarray, np.ndarray], np.ndarray]  # from the predictors and the response
+
+
+def inverse_information(model: Model, pilot: Sample, coef: np.ndarray) -> np.ndarray:
+    """With a ridge of one row's worth, since a pilot may leave a column aliased or separated."""
+    hessian = stacked_gram(pilot.block, pilot.observed.weighted(model.curvature(pilot.eta(coef))))
+    return np.linalg.inv(hessian + np.eye(len(coef)) * np.diag(hessian).mean() / len(pilot))
+
+
+def absolute_score(model: Model, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
+    scores = model.score(eta, y)
+    return np.abs(scores[0]) if len(scores) == 1 else np.sqrt(np.einsum("kn,kn->n", scores, scores))
+
+
+def worth_of_non_event(model: Model, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
+    mu = model.mean(eta[0])
+    return mu * np.sqrt(1 - mu)
+
+
+def _measure(
+    model: Model,
+    coef: np.ndarray,
+    residual: Residual,
+    length: Quadratic | None,
+    block: Block,
+    observed: Observed,
+) -> np.ndarray:
+    worth = residual(model, predictors(block, coef, observed.offset), observed.y)
+    return worth if length is None else np.multiply(worth, np.sqrt(length(block)), out=worth)
+
+
+def by_residual(residual: Residual, model: Model, pilot: Sample, coef: np.ndarray) -> Measure:
+    return partial(_measure, model, coef, residual, None)
+
+
+def l_optimal(
+    residual: Residual, model: Model, pilot: Sample, coef: np.ndarray, form: np.ndarray | None = None
+) -> Measure:
+    return partial(_measure, model, coef, residual, pilot.basis.quadratic(form))
+
+
+def a_optimal(residual: Residual, model: Model, pilot: Sample, coef: np.ndarray) -> Measure:
+    inverse = inverse_information(model, pilot, coef)
+    inverse /= np.abs(inverse).max()
+    return l_optimal(residual, model, pilot, coef, inverse @ inverse)

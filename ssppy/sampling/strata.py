@@ -1,0 +1,42 @@
+"""Floors under the chance of being drawn, for the levels of factors and of binary columns."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ssppy.data.columns import Coded, as_coded
+from ssppy.formula.frame import Frame
+from ssppy.formula.tally import CLASS, Group, Tally, cell_codes
+
+
+@dataclass(frozen=True)
+class Strata:
+    """The groups of a tally, able to place any usable row in one cell of each."""
+
+    levels: dict[str, tuple[Hashable, ...]]
+    counts: dict[Group, np.ndarray]  # cells by classes
+
+    @classmethod
+    def of(cls, tally: Tally, class_map: np.ndarray | None = None) -> "Strata":
+        """`class_map` has a row for each class that the tally counted, marking the class that it becomes."""
+        counts = {
+            group: table.reshape(-1, table.shape[-1]) for group, table in tally.counts.items() if table.size
+        }
+        if class_map is not None:
+            counts = {group: table @ class_map for group, table in counts.items()}
+        return cls({label: axis.levels for label, axis in tally.axes.items() if label != CLASS}, counts)
+
+    def cells(self, frame: Frame, group: Group, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        def codes(label: str) -> np.ndarray:
+            values = frame[label][rows]
+            if isinstance(values, Coded) or values.dtype == bool:
+                return as_coded(values).codes_in(self.levels[label])
+            return (values == 1).view(np.int8)
+
+        return cell_codes(list(map(codes, group)), [len(self.levels[label]) for label in group])
+
+
+def chance_of(rows: float, counts: np.ndarray) -> np.ndarray:
+    """The chance that gives `rows` of each count, or all it has."""
+    return np.minimum(1, rows / np.maximum(counts, 1))

@@ -1,0 +1,122 @@
+"""The first pass: it counts levels and classes, and keeps enough rows to draw the pilot from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from ssppy.data.chunk import Chunk
+from ssppy.data.columns import Coded
+from ssppy.formula.dataset import Dataset
+from ssppy.formula.frame import Frame, Variables
+from ssppy.formula.tally import CLASS, Tally, discrete_columns
+from ssppy.sampling.stage import Chance, Stage
+from ssppy.sampling.strata import Strata, chance_of
+from ssppy.sampling.uniforms import RowUniforms
+
+PILOT_FLOOR = 10  # expected rows of each class in each level
+Classify = Callable[[Frame], Coded]
+
+
+@dataclass(frozen=True)
+class PilotChances:
+    """A chance per class, raised in the cells that it would leave short."""
+
+    strata: Strata
+    by_class: np.ndarray
+    floors_only: bool = False  # leave the other rows to a later draw that has `by_class` as its chance
+
+    def _floors(self) -> dict[tuple[str, ...], np.ndarray]:
+        floors = {group: chance_of(PILOT_FLOOR, counts) for group, counts in self.strata.counts.items()}
+        return {group: np.where(table > self.by_class, table, 0) for group, table in floors.items()}
+
+    def __call__(self, frame: Frame, classes: np.ndarray) -> Chance:
+        return Chance(self._of_rows(frame, classes, slice(None)))
+
+    def _of_rows(self, frame: Frame, classes: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
+        floors, classes = self._floors(), classes[rows].astype(np.intp)
+        chances = np.maximum(floors.pop(())[0], 0 if self.floors_only else self.by_class).take(classes)
+        for group, table in floors.items():
+            if table.any():
+                cells = self.strata.cells(frame, group, rows).astype(np.intp) * table.shape[1] + classes
+                np.maximum(chances, table.take(cells), out=chances)
+        return chances
+
+    def select(self, frame: Frame, classes: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+        """The rows whose uniform is under their chance. Most are ruled out before any look-up."""
+        if not len(frame):
+            return np.empty(0, int)
+        in_use = (
+            np.where(self.strata.counts[group] > 0, table, 0) for group, table in self._floors().items()
+        )
+        most = max(self.by_class[self.strata.counts[()][0] > 0].max(), *(table.max() for table in in_use))
+        rows = np.flatnonzero(uniforms < most)
+        return rows[uniforms[rows] < self._of_rows(frame, classes, rows)]
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Counts only grow as rows are read, so chances only fall: the rows kept so far include the pilot."""
+
+    tally: Tally
+    chunks: list[Chunk]
+    uniforms: np.ndarray
+    last_pruned: int = 0
+
+    def pilot(
+        self, dataset: Dataset, chances: PilotChances, class_of: Callable[[Frame], np.ndarray]
+    ) -> Stage:
+        frame = dataset.frame(Chunk.concatenate(self.chunks))
+        return Stage(frame.take(chances.select(frame, class_of(frame), self.uniforms)), chances)
+
+
+def pilot_chances(
+    strata: Strata, size: float, balanced: bool, least_classes: int | None = None
+) -> PilotChances:
+    counts = strata.counts.get((), np.zeros((1, 1)))[0]
+    if balanced:
+        return PilotChances(strata, chance_of(size / (least_classes or np.count_nonzero(counts)), counts))
+    return PilotChances(strata, chance_of(size, np.full(len(counts), counts.sum())))
+
+
+def survey(
+    dataset: Dataset, classify: Classify, size: float, balanced: bool, uniforms: RowUniforms
+) -> Survey:
+    """Keep what any pilot of `size` rows could need, whether or not it is `balanced` over two or more classes."""
+    chances = partial(_highest_chances, size, balanced)
+    work = partial(_survey_frame, classify, chances, uniforms)
+    found = dataset.fold(work, partial(_merge, dataset.variables, classify, chances), "Surveying")
+    found.tally.require_rows()
+    return found
+
+
+def _highest_chances(size: float, balanced: bool, tally: Tally) -> PilotChances:
+    return pilot_chances(Strata.of(tally), size, balanced, least_classes=2)
+
+
+def _survey_frame(
+    classify: Classify, chances: Callable[[Tally], PilotChances], uniforms: RowUniforms, frame: Frame
+) -> Survey:
+    classes = classify(frame)
+    tally = Tally.of(frame, discrete_columns(frame, binary=True) | {CLASS: classes})
+    drawn = uniforms.of(frame)
+    kept = chances(tally).select(frame, classes.codes, drawn)
+    return Survey(tally, [frame.take(kept)], drawn[kept], len(kept))
+
+
+def _merge(
+    variables: Variables,
+    classify: Classify,
+    chances: Callable[[Tally], PilotChances],
+    left: Survey,
+    right: Survey,
+) -> Survey:
+    uniforms = np.concatenate([left.uniforms, right.uniforms])
+    merged = Survey(left.tally.merge(right.tally), left.chunks + right.chunks, uniforms, left.last_pruned)
+    if len(uniforms) < max(3 * merged.last_pruned, 20_000):
+        return merged
+    frame = Frame(variables, Chunk.concatenate(merged.chunks), checked=())
+    classes = classify(frame).codes_in(merged.tally.axes[CLASS].levels)
+    kept = chances(merged.tally).select(frame, classes, uniforms)
+    return replace(merged, chunks=[frame.take(kept)], uniforms=uniforms[kept], last_pruned=len(kept))
