@@ -136,3 +136,23 @@ def test_a_killed_worker_changes_nothing(client, tmp_path, victim):
 
     assert as_source(numbers(partitions=20)).fold(["x"], work, merge_in_place) == list(range(100))
     assert marker.exists()
+
+
+def test_a_worker_killed_in_mid_fit_leaves_the_fit_unchanged(client, tmp_path):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"y": rng.integers(0, 2, 4000), "x": rng.normal(size=4000)})
+    visits = tmp_path / "visits"
+
+    def die_on_third_visit(part):
+        if part.index[0] == 2000:
+            with visits.open("a") as file:
+                file.write(".")
+            if visits.read_text() == "...":
+                os._exit(1)
+        return part
+
+    lazy = dd.from_pandas(frame, npartitions=10).map_partitions(die_on_third_visit, meta=frame[:0])
+    fit, expected = (ssppy.ssp_glm("y ~ x", data, 200, 400, rng=1) for data in (lazy, frame))
+    assert len(visits.read_text()) > 3
+    np.testing.assert_array_equal(fit.index, expected.index)
+    pd.testing.assert_series_equal(fit.coef, expected.coef, rtol=1e-8)

@@ -1,0 +1,58 @@
+import pickle
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+
+import ssppy
+
+FORMULA = "y ~ scale(x) + poly(z, 2) + g + flag"
+
+
+@pytest.fixture(scope="module")
+def frame():
+    rng, n = np.random.default_rng(0), 6000
+    x = np.sort(rng.normal(size=n))
+    return pd.DataFrame(
+        {
+            "y": rng.random(n) < 1 / (1 + np.exp(1 - x)),
+            "x": np.where(rng.random(n) < 0.02, np.nan, x),
+            "z": rng.integers(0, 9, n),
+            # The baseline level is in the last file only.
+            "g": np.where(np.arange(n) > 5600, "a", rng.choice(["b", "C c"], n)),
+            "flag": rng.random(n) < 0.5,
+        }
+    )
+
+
+@pytest.fixture(params=["parquet", "csv", "dask"])
+def data(request, frame, tmp_path):
+    if request.param == "dask":
+        return dd.from_pandas(frame, npartitions=7)
+    for j in range(12):
+        getattr(frame[500 * j : 500 * (j + 1)], f"to_{request.param}")(tmp_path / f"part.{j}.{request.param}")
+    return tmp_path
+
+
+@pytest.mark.parametrize("function", ["ssp_glm", "ssp_relogit"])
+def test_every_source_gives_the_fit_of_its_frame(frame, data, function):
+    options = {"n_plt": 400, "n_ssp": 800, "rng": 1, "subset": frame["z"].to_numpy() > 0}
+    expected = getattr(ssppy, function)(FORMULA, frame, **options)
+    with ssppy.settings(chunk_rows=700):
+        fit = getattr(ssppy, function)(FORMULA, data, **options)
+    np.testing.assert_array_equal(fit.index, expected.index)
+    pd.testing.assert_series_equal(fit.coef, expected.coef, rtol=1e-8)
+    pd.testing.assert_series_equal(fit.bse, expected.bse, rtol=1e-8)
+    np.testing.assert_array_equal(fit.subsample["x"], expected.subsample["x"])
+
+
+@pytest.mark.parametrize("data", ["parquet", "csv"], indirect=True)
+def test_a_pickled_fit_refines_from_its_files_until_one_changes(frame, data):
+    fit = pickle.loads(pickle.dumps(ssppy.ssp_glm(FORMULA, data, 400, 800, rng=1)))
+    expected = ssppy.ssp_glm(FORMULA, frame, 400, 800, rng=1).refine()
+    pd.testing.assert_series_equal(fit.refine().coef, expected.coef, rtol=1e-8)
+    with next(data.glob("part.3.*")).open("ab") as file:
+        file.write(b"\n")
+    with pytest.raises(ssppy.DataError, match=r"part\.3\..* has changed"):
+        fit.refine()
