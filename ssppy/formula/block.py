@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,17 @@ class Block:
 
     def __len__(self) -> int:
         return self.dense.shape[1]
+
+    def take(self, rows: np.ndarray) -> "Block":
+        """A copy of some rows, which outlives the shared buffer."""
+        cells = [(codes[rows], None if by is None else by[rows]) for codes, by in self.cells]
+        return replace(self, rows=slice(len(rows)), dense=self.dense.take(rows, axis=1), cells=cells)
+
+    @staticmethod
+    def concatenate(blocks: Sequence["Block"]) -> "Block":
+        dense = np.concatenate([block.dense for block in blocks], axis=1)
+        cells = [tuple(map(joined, zip(*each))) for each in zip(*(block.cells for block in blocks))]
+        return replace(blocks[0], rows=slice(dense.shape[1]), dense=dense, cells=cells)  # type: ignore[arg-type]
 
     def times(self, coef: np.ndarray) -> np.ndarray:
         """W @ coef. For a matrix of coefficients, the result has a row for each of its columns."""
@@ -72,6 +83,11 @@ class Block:
                 columns = slice(used[0], used[-1] + 1)
                 matrix[:, columns] += _scaled(mix[span, columns][codes].T, multiplier).T
         return matrix
+
+
+def joined(parts: Sequence[Any]) -> Any:
+    """Concatenate the pieces of a per-row array that may be None."""
+    return None if parts[0] is None else np.concatenate(parts, axis=-1)
 
 
 def _scaled(values: np.ndarray, multiplier: np.ndarray | None) -> np.ndarray:

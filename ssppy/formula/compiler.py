@@ -154,6 +154,12 @@ class Compiler:
             return _apply(
                 ROW_WISE[name], list(map(self._operand, tree.args)), self._keywords(tree, r_style=True)
             )
+        if (
+            name == "C"
+            and len(tree.args) > 1
+            and (short := f"contr.{getattr(tree.args[1], 'id', '')}") in BY_R_NAME
+        ):
+            tree = ast.Call(function, [tree.args[0], ast.Constant(short)], tree.keywords)  # R's C(g, helmert)
         if name in _LEARNED:
             return self._learn(_LEARNED[name], tree.args, self._keywords(tree, r_style=True))
         if isinstance(function, ast.Name) and (owner := _root(function.id.rpartition(".")[0], self._columns)):

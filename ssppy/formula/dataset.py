@@ -1,7 +1,7 @@
 """A formula joined to its data: the one door through which every method reads rows."""
 
 import ast
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -43,6 +43,12 @@ class Dataset:
         return replace(
             self, variables=replace(self.variables, complete=frozenset(self.variables.nodes) - labels)
         )
+
+    def needing(self, labels: Collection[str | None]) -> "Dataset":
+        """The same usable rows, reading only `labels` and whatever can drop a row."""
+        skipped = self.variables.complete - {*labels, SUBSET, WEIGHTS, *self.variables.offsets}
+        nodes = {label: node for label, node in self.variables.nodes.items() if label not in skipped}
+        return replace(self, variables=replace(self.variables, nodes=nodes))
 
     @contextmanager
     def reading(self) -> Iterator["Dataset"]:

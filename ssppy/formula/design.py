@@ -39,6 +39,7 @@ class Design:
         self.variables, self.levels, self._ordered = variables, levels, ordered
         self.names: list[str] = ["Intercept"] if variables.intercept else []
         self.term_columns: dict[str, range] = {}
+        self.codings: dict[tuple[str, ...], dict[str, np.ndarray]] = {}  # by term: its factors' contrasts
         self.numeric: list[Product] = []
         self.lookups: list[Lookup] = []
         self._numeric_columns: list[int] = []
@@ -74,12 +75,13 @@ class Design:
             codings[v][1] if v in codings else [v if key is None else f"{v}[{key}]" for key in keys[v]]
             for v in term
         ]
+        self.codings[term] = {label: matrix for label, (matrix, _) in codings.items()}
         first = len(self.names)
         # As in R, the first variable of a term changes fastest.
         self.names += [":".join(reversed(parts)) for parts in itertools.product(*reversed(names))]
         self.term_columns[":".join(term)] = range(first, len(self.names))
         columns = np.arange(first, len(self.names)).reshape([len(each) for each in names], order="F")
-        table = functools.reduce(np.kron, [codings[label][0] for label in factors], np.ones((1, 1)))
+        table = functools.reduce(np.kron, self.codings[term].values(), np.ones((1, 1)))
         for chosen in itertools.product(*(enumerate(each) for each in keys.values())):
             product = tuple((label, key) for label, (_, key) in zip(keys, chosen))
             at = {label: position for label, (position, _) in zip(keys, chosen)}

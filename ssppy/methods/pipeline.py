@@ -11,11 +11,12 @@ from ssppy.formula.basis import Basis
 from ssppy.formula.dataset import Dataset
 from ssppy.formula.design import Design
 from ssppy.formula.frame import Frame
-from ssppy.formula.tally import CLASS, Tally
+from ssppy.formula.tally import Tally
 from ssppy.models.estimate import Estimate
 from ssppy.models.model import Model
 from ssppy.models.rows import Sample
 from ssppy.models.solver import Solver
+from ssppy.options import check_choice
 from ssppy.results.sampled_fit import SubsampleFit
 from ssppy.results.sizing import Size
 from ssppy.results.subsample_summary import composition_section, size_section, usage_notes
@@ -24,11 +25,14 @@ from ssppy.sampling.estimator import HAUSMAN_LEVEL, Estimator
 from ssppy.sampling.pool import Pool
 from ssppy.sampling.scores import Measure, RowScores
 from ssppy.sampling.stage import Stage
-from ssppy.sampling.strata import Strata
-from ssppy.sampling.survey import Survey, pilot_chances, survey
+from ssppy.sampling.survey import Survey, pilot_chances, survey, surveyed
 from ssppy.sampling.uniforms import RowUniforms
 
 Criterion = Callable[[Model, Sample, np.ndarray], Measure]  # from the pilot and its coefficients
+
+
+def is_with_replacement(sampling_method: str) -> bool:
+    return check_choice("sampling_method", sampling_method, ["poisson", "withReplacement"]) != "poisson"
 
 
 @dataclass(frozen=True)
@@ -61,18 +65,17 @@ class Run:
 
     def __post_init__(self) -> None:
         self._clock, plan = time.perf_counter(), self.plan
-        kept = plan.n_plt if plan.criterion else 0
         self._survey: Survey = survey(
-            self.dataset, self.model.survey_classes, kept, plan.balanced, RowUniforms.drawn_from(self.rng)
+            self.dataset,
+            self.model.survey_classes,
+            plan.n_plt,
+            plan.balanced,
+            RowUniforms.drawn_from(self.rng),
         )
         self.tally: Tally = self._survey.tally
         self.dataset = self.dataset.having_gaps_only_in(self.tally.gaps)
         self.design = Design.from_tally(self.dataset.variables, self.tally)
-        used = self.tally.used_levels(CLASS)
-        self.model, becomes = self.model.knowing(used, str(self.dataset.variables.response))
-        class_map = np.zeros((len(self.tally.axes[CLASS].levels), len(self.model.classes)), int)
-        class_map[[self.tally.axes[CLASS].levels.index(level) for level in used], becomes] = 1
-        self.strata = Strata.of(self.tally, class_map)
+        self.model, self.strata = surveyed(self.model, self.design, self.tally)
         self.class_counts = self.strata.counts[()][0]
         self.solver = self.solver_type(self.model)
         self._lap("survey")
@@ -88,6 +91,11 @@ class Run:
     def n_candidates(self) -> int:
         """The rows that the last draw chooses among."""
         return int(self.class_counts[0]) if self.plan.keeps_events else self.tally.n
+
+    @property
+    def expected(self) -> int:
+        """The last draw's expected size, with any events kept."""
+        return min(self.plan.size, self.n_candidates) + self.tally.n - self.n_candidates
 
     def take_pilot(self, size: int, balanced: bool, floors_only: bool = False) -> None:
         """From the rows that the survey kept. `floors_only` takes just what a draw of `size` could miss."""
@@ -108,12 +116,12 @@ class Run:
         guess = solve_scale(scores(frame), plan.size, pool.weights)
         return scores, min(guess, 1e6 * plan.size / self.n_candidates)
 
-    def take_draw(self, scores: Scores, size: int, guess: float, last: bool = True) -> None:
+    def take_draw(
+        self, scores: Scores, size: int, guess: float, last: bool = True, solves: bool = True
+    ) -> None:
         guess = np.inf if size >= self.n_candidates and last else guess
-        replaced = self.plan.with_replacement and last
-        self.stages.append(
-            draw(self.dataset, scores, size, guess, self.rng, self.strata if last else None, replaced)
-        )
+        strata, replaced = (self.strata, self.plan.with_replacement) if last else (None, False)
+        self.stages.append(draw(self.dataset, scores, size, guess, self.rng, strata, replaced, solves))
         self._lap("draw")
 
     def take_usual_steps(self) -> "Run":
@@ -145,8 +153,7 @@ class Run:
         fit = estimator.fit(likelihood, self.pilot)
         self._lap("fit")
 
-        expected = min(plan.size, self.n_candidates) + self.tally.n - self.n_candidates
-        times = pool.draws[-1].times
+        expected, times = self.expected, pool.draws[-1].times
         sections = [
             size_section(self.tally.n, expected, int(times.sum()), np.count_nonzero(times), len(pool.rows))
         ]
@@ -169,7 +176,7 @@ class Run:
             )
         if plan.balanced and len(model.classes) == 2:
             counts = map(int, (*self.class_counts, drawn_counts[1]))
-            fields = dict(zip(("N0", "N1", "Y_count_ssp"), counts)) | fields
+            fields = dict(zip(("N0", "N1", "y_count_ssp"), counts)) | fields
         size = size._replace(drawn=min(plan.size, self.n_candidates), most=self.n_candidates)
         details = {
             "sections": sections,

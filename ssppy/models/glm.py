@@ -6,9 +6,6 @@ from copy import copy
 from typing import Any
 
 import numpy as np
-from statsmodels.genmod import families
-from statsmodels.genmod.families import links
-from statsmodels.genmod.generalized_linear_model import GLM
 
 from ssppy.data.columns import Coded
 from ssppy.errors import DataError, SsppyError
@@ -18,32 +15,37 @@ from ssppy.models.model import Model, Observed
 from ssppy.models.rows import Sample
 from ssppy.options import check_choice
 
+# statsmodels is imported inside functions: it takes half a second, and brings polars with it if that is installed.
 _BY_R_NAME = {
-    "binomial": families.Binomial,
-    "quasibinomial": families.Binomial,
-    "poisson": families.Poisson,
-    "quasipoisson": families.Poisson,
-    "Gamma": families.Gamma,
-    "gaussian": families.Gaussian,
-    "inverse.gaussian": families.InverseGaussian,
+    "binomial": "Binomial",
+    "quasibinomial": "Binomial",
+    "poisson": "Poisson",
+    "quasipoisson": "Poisson",
+    "Gamma": "Gamma",
+    "gaussian": "Gaussian",
+    "inverse.gaussian": "InverseGaussian",
 }
-_CANONICAL = {families.Binomial: links.Logit, families.Poisson: links.Log, families.Gaussian: links.Identity}
+_CANONICAL = {"Binomial": "Logit", "Poisson": "Log", "Gaussian": "Identity"}
 _FRACTION = "(between 0 and 1)"
 _DENSE_CELLS = 400_000  # statsmodels needs dense dummies; past this, look-ups are far cheaper
 
 
 def glm_for(family: Any) -> "Glm":
     """From one of R's names, or a statsmodels family."""
+    from statsmodels.genmod import families
+
     if isinstance(family, str):
         name = check_choice("family", family, _BY_R_NAME)
-        family = _BY_R_NAME[name]()
+        family = getattr(families, _BY_R_NAME[name])()
     else:
         family = family() if isinstance(family, type) and issubclass(family, families.Family) else family
         if not isinstance(family, families.Family):
             raise SsppyError(
                 f"family must be one of {list(_BY_R_NAME)} or a statsmodels family, not {family!r}."
             )
-        name = next((key for key, kind in _BY_R_NAME.items() if type(family) is kind), type(family).__name__)
+        name = next(
+            (key for key, kind in _BY_R_NAME.items() if type(family).__name__ == kind), type(family).__name__
+        )
     if isinstance(family, families.Binomial):
         # A family that statsmodels has fitted remembers that fit's numbers of trials.
         return Binomial(families.Binomial(family.link, check_link=False), name)
@@ -51,9 +53,11 @@ def glm_for(family: Any) -> "Glm":
 
 
 class Glm(Model):
-    def __init__(self, family: families.Family, name: str) -> None:
+    def __init__(self, family: Any, name: str) -> None:
+        from statsmodels.genmod import families
+
         self.family, self.name, self.link = family, name, family.link
-        self.canonical = _CANONICAL.get(type(family)) is type(self.link)
+        self.canonical = _CANONICAL.get(type(family).__name__) == type(self.link).__name__
         counts = isinstance(family, families.Poisson | families.NegativeBinomial)
         self.has_dispersion = name.startswith("quasi") or not (
             counts or isinstance(family, families.Binomial)
@@ -62,8 +66,13 @@ class Glm(Model):
             family, "var_power", 0 if isinstance(family, families.Gaussian) else 1 if counts else 2
         )
         self._least_y = -np.inf if power == 0 else 0.0 if power < 2 else np.finfo(float).tiny
+        self._needs_positive_eta = isinstance(self.link, families.links.Sqrt)
         if self._least_y == 0:
-            self.classes, self.can_separate = (False, True), isinstance(self.link, links.Log)
+            # These links reach a mean of 0 only at infinity. Probit and the other CDF links derive from Logit.
+            self.classes, self.can_separate = (
+                (False, True),
+                isinstance(self.link, families.links.Log | families.links.Logit),
+            )
 
     def describe(self) -> str:
         return f"{self.name}, {type(self.link).__name__.lower()} link"
@@ -91,7 +100,7 @@ class Glm(Model):
 
     def loss(self, eta: np.ndarray, observed: Observed) -> float:
         mu = self.mean(eta[0])
-        if not self._is_valid(mu) or (isinstance(self.link, links.Sqrt) and eta.min(initial=0) < 0):
+        if not self._is_valid(mu) or (self._needs_positive_eta and eta.min(initial=0) < 0):
             return np.inf
         weights = 1.0 if observed.weights is None else observed.weights
         return (
@@ -121,6 +130,8 @@ class Glm(Model):
 
     def first_fit(self, sample: Sample, start: np.ndarray) -> np.ndarray:
         """statsmodels has no step control, and calls a separated fit converged: its answer must beat the start."""
+        from statsmodels.genmod.generalized_linear_model import GLM
+
         if len(sample) * len(start) > _DENSE_CELLS:
             return start
         y, _, offset = sample.observed
@@ -149,7 +160,7 @@ class Binomial(Glm):
     failure: Hashable | None = None
     binary = True
 
-    def __init__(self, family: families.Family, name: str) -> None:
+    def __init__(self, family: Any, name: str) -> None:
         super().__init__(family, name)
         self.classes = (0, 1, _FRACTION)
         self.can_separate = isinstance(
@@ -200,7 +211,7 @@ class Binomial(Glm):
         return known, [min(at, 1) if known.binary else self.classes.index(v) for at, v in enumerate(levels)]
 
     def _is_valid(self, mu: np.ndarray) -> bool:
-        return self.can_separate or (mu.min(initial=1) > 0 and mu.max(initial=0) < 1)
+        return super()._is_valid(mu) and mu.max(initial=0) <= 1
 
     def loss(self, eta: np.ndarray, observed: Observed) -> float:
         if not self.canonical:

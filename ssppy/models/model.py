@@ -33,7 +33,6 @@ class Model:
     output_name = ""
     can_separate = False  # whether the likelihood can rise for ever in some direction
     has_dispersion = False
-    leverage_share = 1.0  # how far a row's own pull on the fit shrinks its score
     classes: Sequence[Hashable] = (0,)
 
     @property

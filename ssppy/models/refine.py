@@ -9,7 +9,6 @@ from ssppy.formula.dataset import Dataset
 from ssppy.models.estimate import Estimate
 from ssppy.models.newton import evaluate
 from ssppy.models.rows import AllRows, Sample, outer, stacked_gradient, stacked_gram
-from ssppy.models.sandwich import Influence
 from ssppy.models.solver import Solver
 
 _MOST_CHEAP_STEPS = 6
@@ -45,7 +44,7 @@ class Refiner:
         """The fit after `steps` passes, and the covariance of its distance from the full-data fit."""
         model, sample = self.solver.model, self.sample.keeping(start.basis.columns)
         before, coef = self._cheap_steps(AllRows(dataset, sample.basis, model), sample, start.coef, steps)
-        influence = Influence.at(model, sample, coef, self.weights)
+        influence = self.solver.influence(sample, coef, self.weights)
         # What remains is the sample's error in telling how the gradient changed over the last step.
         change = self._scores(sample, coef) - self._scores(sample, before)
         meat = stacked_gram(sample.block, outer(change * self.variances / self.weights**2, change))

@@ -1,7 +1,7 @@
 """A sample and the full data look alike to a solver: rows to fold over, block by block."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeVar
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from ssppy.data.source import add
 from ssppy.formula.basis import Basis
-from ssppy.formula.block import Block
+from ssppy.formula.block import Block, joined
 from ssppy.formula.dataset import Dataset
 from ssppy.formula.frame import Frame
 from ssppy.models.model import Model, Observed
@@ -38,6 +38,11 @@ class Sample:
         observed = model.observe(frame)
         weights = observed.weighted(np.ones(len(frame)) if weights is None else weights)
         return cls(basis, basis.block(frame), observed._replace(weights=weights))
+
+    @classmethod
+    def concatenate(cls, basis: Basis, pieces: Sequence[tuple[Block, Observed]]) -> "Sample":
+        blocks, observed = zip(*pieces)
+        return cls(basis, Block.concatenate(blocks), Observed(*map(joined, zip(*observed))))
 
     def __len__(self) -> int:
         return len(self.block)
@@ -107,6 +112,25 @@ def stacked_gram(block: Block, weights: np.ndarray, symmetric: bool = True) -> n
     for a, b in np.ndindex(k, k):
         parts[a][b] = parts[b][a] if symmetric and b < a else block.gram(weights[a, b])
     return np.block(parts) if k > 1 else parts[0][0]
+
+
+class PairForms:
+    """A symmetric matrix over stacked coefficients, as a quadratic form in x for each pair of predictors."""
+
+    def __init__(self, basis: Basis, matrix: np.ndarray) -> None:
+        k = len(matrix) // len(basis)
+        parts = matrix.reshape(k, len(basis), k, len(basis))
+        self.forms = {
+            (a, b): basis.quadratic((parts[a, :, b] + parts[b, :, a]) / 2, signed=a != b)
+            for a, b in zip(*np.triu_indices(k))
+        }
+
+    def between(self, block: Block, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        """Each row's kron(left, x) @ matrix @ kron(right, x)."""
+        total = np.zeros(len(block))
+        for (a, b), form in self.forms.items():
+            total += form(block) * (left[a] * right[a] if a == b else left[a] * right[b] + left[b] * right[a])
+        return total
 
 
 def outer(left: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from scipy import linalg, stats
 from ssppy.errors import FitError
 from ssppy.models.estimate import invert
 from ssppy.models.model import Model
-from ssppy.models.rows import Sample, outer, stacked_gram
+from ssppy.models.rows import PairForms, Sample, outer, stacked_gram
 
 _MOST_LEVERAGE = 0.95
 
@@ -36,7 +36,7 @@ class Influence:
         if not np.isfinite(hessian).all():
             raise FitError("The fit gives some rows a mean that is not valid. Try a log or logit link.")
         bread, flat = invert(model, hessian, sample)
-        shrunk = 1 - model.leverage_share * _leverage(sample, bread, scores, curvature)
+        shrunk = 1 - _leverage(sample, bread, scores, curvature)
         return cls(sample, bread, flat, observed.weighted(scores) / sampling_weights / np.sqrt(shrunk))
 
     def cov(self, factor: np.ndarray | float = 1.0, other: "Influence | None" = None) -> np.ndarray:
@@ -53,12 +53,8 @@ class Influence:
 
 def _leverage(sample: Sample, bread: np.ndarray, scores: np.ndarray, curvature: np.ndarray) -> np.ndarray:
     """The share of a row's residual that its own pull on the fit hides."""
-    k, r = len(scores), len(sample.basis)
-    bent, leverage = np.einsum("abn,bn->an", curvature, scores), np.zeros(len(sample))
-    for a, b in zip(*np.triu_indices(k)):
-        part = bread[a * r : (a + 1) * r, b * r : (b + 1) * r]
-        pair = bent[a] * scores[b] + (bent[b] * scores[a] if a != b else 0)
-        leverage += pair * sample.basis.quadratic((part + part.T) / 2, signed=True)(sample.block)
+    bent = np.einsum("abn,bn->an", curvature, scores)
+    leverage = PairForms(sample.basis, bread).between(sample.block, bent, scores)
     return np.clip(leverage / (np.sum(scores**2, axis=0) + 1e-300), 0, _MOST_LEVERAGE)
 
 

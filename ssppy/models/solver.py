@@ -9,6 +9,7 @@ from ssppy.models.estimate import Estimate, invert
 from ssppy.models.model import Model, Observed
 from ssppy.models.newton import maximise, null_start, require_converged
 from ssppy.models.rows import AllRows, Sample, outer, predictors, stacked_gram
+from ssppy.models.sandwich import Influence
 
 _PILOT_RIDGE = 0.5  # in rows' worth of information
 
@@ -22,8 +23,8 @@ class Solver:
     def pilot(self, sample: Sample) -> np.ndarray:
         """A light ridge on the standardised columns makes this fit always exist."""
         model, start = self.model, null_start(self.model, sample)
-        information = np.average(model.curvature(sample.eta(start))[0, 0], weights=sample.weights)
-        ridge = np.full((model.k, len(sample.basis)), _PILOT_RIDGE * information * sample.weights.mean())
+        per_row = np.einsum("kkn,n->k", model.curvature(sample.eta(start)), sample.weights) / len(sample)
+        ridge = np.outer(_PILOT_RIDGE * per_row, np.ones(len(sample.basis)))
         ridge[:, 0] *= 1e-9 if sample.basis.design.variables.intercept else 1
         return maximise(model, sample, sample, start, ridge=ridge.ravel(), tolerance=1e-2, max_steps=30).coef
 
@@ -32,6 +33,10 @@ class Solver:
         return require_converged(
             maximise(self.model, sample, sample, self.model.first_fit(sample, start))
         ).coef
+
+    def influence(self, sample: Sample, coef: np.ndarray, weights: np.ndarray) -> Influence:
+        """`weights` are the sampling weights."""
+        return Influence.at(self.model, sample, coef, weights)
 
     def tilted(self, sample: Sample, start: np.ndarray, tilt: np.ndarray) -> np.ndarray:
         """Move toward where the sample's gradient plus `tilt` vanishes."""

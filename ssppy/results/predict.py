@@ -12,7 +12,7 @@ from ssppy.formula.basis import Basis
 from ssppy.formula.dataset import Dataset, other_data
 from ssppy.formula.frame import Frame
 from ssppy.models.estimate import Estimate
-from ssppy.models.rows import predictors
+from ssppy.models.rows import PairForms, predictors
 
 
 def for_prediction(estimate: Estimate, data: Any) -> Dataset:
@@ -26,11 +26,8 @@ def linear_predictions(
     estimate: Estimate, dataset: Dataset, with_cov: bool
 ) -> tuple[np.ndarray, np.ndarray, pd.Index]:
     """The K predictors of every row, NaN where it is not usable; their K by K covariances; the rows' labels."""
-    basis, r = estimate.basis, len(estimate.basis)
-    k, forms = len(estimate.coef) // r, {}
-    for a, b in zip(*np.triu_indices(k if with_cov else 0)):
-        part = estimate.cov[a * r : (a + 1) * r, b * r : (b + 1) * r]
-        forms[a, b] = basis.quadratic((part + part.T) / 2, signed=a != b)
+    basis = estimate.basis
+    forms = PairForms(basis, estimate.cov).forms if with_cov else {}
     with dataset.reading():
         parts = dataset.fold(partial(_predict_frame, basis, estimate.coef, forms), add, "Predicting")
     eta, cov = (np.concatenate(each, axis=-1) for each in zip(*parts))

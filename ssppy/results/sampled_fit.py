@@ -53,6 +53,46 @@ class PickedFit(Fit):
         return plots.fit_figure(self.tidy(alpha), alpha, scatter)
 
 
+class RefinableFit(PickedFit):
+    _estimator: Estimator
+    _refined: type[Fit] = Fit
+
+    def _refine_from(self) -> Estimate:
+        return self._estimate
+
+    @public
+    def refine(self, steps: int | None = None, *, data: Any = None, robust: bool = False) -> Fit:
+        """Go on to the fit of all rows, with statsmodels' covariance or, if `robust`, the sandwich.
+
+        With `steps`, stop after that many cheap passes; the covariance then includes the error that remains,
+        which `cov_sampling` gives alone. A result that was pickled needs its `data` again.
+        """
+        dataset, refiner = self._data(data), self._estimator.refiner(self.N)
+        steps = None if steps is None else check_count("steps", steps)
+        with dataset.reading():
+            if data is not None and (n := dataset.fold(tally_levels, Tally.merge).n) != self.N:
+                raise DataError(f"The fit was made on {self.N:,} rows, but this data has {n:,} usable ones.")
+            if steps is None:
+                estimate = refiner.exact(dataset, self._refine_from(), check_flag("robust", robust))
+                remaining, note = np.zeros_like(estimate.cov), "This is the fit of all rows."
+            else:
+                estimate, remaining = refiner.partial(dataset, self._refine_from(), steps)
+                note = (
+                    f"After {steps} step(s) toward the fit of all rows. Standard errors include what remains."
+                )
+        refined: Any = self._refined(
+            estimate,
+            self._model,
+            dataset,
+            call=f"{self.model_call}.refine({'' if steps is None else f'steps={steps}'})",
+            nobs=self.N,
+            sections=[("Model", {"Likelihood": self._model.describe(), "Total Sample Size": self.N})],
+            notes=[note],
+        )
+        refined.cov_sampling = self._as_matrix(estimate.original_cov(remaining))
+        return refined
+
+
 def last_draw(pool: Pool) -> tuple[Chunk, np.ndarray]:
     """The rows of the last draw, each as often as it was drawn, and the weight of each appearance."""
     last = pool.only(slice(-1, None))
@@ -60,7 +100,7 @@ def last_draw(pool: Pool) -> tuple[Chunk, np.ndarray]:
     return last.rows.take(repeated), (last.weights / last.draws[0].times)[repeated]
 
 
-class SubsampleFit(PickedFit):
+class SubsampleFit(RefinableFit):
     """The result of a subsampling function.
 
     `coef` and `cov` come from one fit on the pilot and the second draw pooled; `pooled` holds those rows. `cov`
@@ -125,39 +165,6 @@ class SubsampleFit(PickedFit):
     @property
     def index_ssp(self) -> np.ndarray:
         return self.index
-
-    @public
-    def refine(self, steps: int | None = None, *, data: Any = None, robust: bool = False) -> Fit:
-        """Go on to the fit of all rows, with statsmodels' covariance or, if `robust`, the sandwich.
-
-        With `steps`, stop after that many cheap passes; the covariance then includes the error that remains,
-        which `cov_sampling` gives alone. A result that was pickled needs its `data` again.
-        """
-        dataset, refiner = self._data(data), self._estimator.refiner(self.N)
-        steps = None if steps is None else check_count("steps", steps)
-        with dataset.reading():
-            if data is not None and (n := dataset.fold(tally_levels, Tally.merge).n) != self.N:
-                raise DataError(f"The fit was made on {self.N:,} rows, but this data has {n:,} usable ones.")
-            if steps is None:
-                estimate = refiner.exact(dataset, self._estimate, check_flag("robust", robust))
-                remaining, note = np.zeros_like(estimate.cov), "This is the fit of all rows."
-            else:
-                estimate, remaining = refiner.partial(dataset, self._estimate, steps)
-                note = (
-                    f"After {steps} step(s) toward the fit of all rows. Standard errors include what remains."
-                )
-        return self._refined(
-            estimate,
-            self._model,
-            dataset,
-            call=f"{self.model_call}.refine({'' if steps is None else f'steps={steps}'})",
-            nobs=self.N,
-            sections=[("Model", {"Likelihood": self._model.describe(), "Total Sample Size": self.N})],
-            notes=[note],
-            cov_sampling=self._as_matrix(estimate.original_cov(remaining)),
-        )
-
-    _refined: type[Fit] = Fit
 
     @public
     def size_for(self, se: float | Mapping[Any, float]) -> int:

@@ -68,8 +68,12 @@ def draw(
     rng: np.random.Generator,
     strata: Strata | None = None,
     with_replacement: bool = False,
+    solves: bool = True,
 ) -> Stage:
-    """`guess` is a rough c; a poor one costs another pass, and never changes the draw. `strata` brings floors."""
+    """`guess` is a rough c; a poor one costs another pass, and never changes the draw.
+
+    Unless `solves`, the guess is taken for c. `strata` brings floors for its levels.
+    """
     uniforms, extra = RowUniforms.drawn_from(rng), np.random.default_rng(rng.integers(1 << 63))
     # Thinning a slightly larger Poisson count to `size` gives exactly a multinomial draw.
     surplus = 1 + (8 * np.sqrt(size) + 20) / size if with_replacement else 1.0
@@ -82,7 +86,7 @@ def draw(
         parts, rest, rest_by_cell = dataset.fold(work, add, "Drawing")
         chunks, score_parts, uniform_parts = zip(*parts)
         score, uniform = np.concatenate(score_parts), np.concatenate(uniform_parts)
-        scale = solve_scale(score, size, rest=rest)
+        scale = solve_scale(score, size, rest=rest) if solves else guess
 
     frame, chance = dataset.frame(Chunk.concatenate(chunks)), np.minimum(1, scale * score)
     top_ups = {}

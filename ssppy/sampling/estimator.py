@@ -12,7 +12,7 @@ from ssppy.formula.design import Design
 from ssppy.models.estimate import Estimate
 from ssppy.models.refine import Refiner
 from ssppy.models.rows import Sample
-from ssppy.models.sandwich import Influence, hausman_p_value
+from ssppy.models.sandwich import hausman_p_value
 from ssppy.models.solver import Solver, without_aliased
 from ssppy.sampling.pool import Pool
 
@@ -73,11 +73,11 @@ class Estimator:
         if likelihood != "weighted" and variances.any():
             given_drawn = self._given_drawn()
             coef = self.solver.fit(given_drawn, start)
-            own = Influence.at(model, given_drawn, coef, np.ones(len(sample)))
+            own = self.solver.influence(given_drawn, coef, np.ones(len(sample)))
             weighted_coef = self.solver.fit(sample, coef) if likelihood == "auto" else coef
         else:
             own, weighted_coef = None, self.solver.fit(sample, start)
-        influence = Influence.at(model, sample, weighted_coef, weights)
+        influence = self.solver.influence(sample, weighted_coef, weights)
         cov = influence.cov(variances + weights)
         p_value = None
         if own is not None:
@@ -96,7 +96,7 @@ class Estimator:
     def around(self, steering: Estimate) -> Estimate:
         """A pilot's coefficients with their sandwich covariance."""
         coef, weights = self._coef_near(steering), self.pool.weights
-        influence = Influence.at(self.solver.model, self.sample, coef, weights)
+        influence = self.solver.influence(self.sample, coef, weights)
         return Estimate(
             self.sample.basis, coef, influence.cov(self.pool.variances() + weights), influence.flat
         )
@@ -117,7 +117,7 @@ class Estimator:
 
     def cov_if_grown(self, fit: PooledFit, growth: float) -> np.ndarray:
         """A forecast of the covariance, had the last draw been `growth` times as large. Compare it with 1."""
-        model, coef, weights = self.solver.model, fit.estimate.coef, self.pool.weights
+        coef, weights = fit.estimate.coef, self.pool.weights
         if fit.conditional:
-            return Influence.at(model, self._given_drawn(growth), coef, weights).bread
-        return Influence.at(model, self.sample, coef, weights).cov(self.pool.variances(growth) + weights)
+            return self.solver.influence(self._given_drawn(growth), coef, weights).bread
+        return self.solver.influence(self.sample, coef, weights).cov(self.pool.variances(growth) + weights)

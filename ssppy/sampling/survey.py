@@ -3,14 +3,17 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from ssppy.data.chunk import Chunk
 from ssppy.data.columns import Coded
 from ssppy.formula.dataset import Dataset
+from ssppy.formula.design import Design
 from ssppy.formula.frame import Frame, Variables
-from ssppy.formula.tally import CLASS, Tally, discrete_columns
+from ssppy.formula.tally import CLASS, MAX_COLUMNS, Tally, discrete_columns, too_wide
+from ssppy.models.model import Model
 from ssppy.sampling.stage import Chance, Stage
 from ssppy.sampling.strata import Strata, chance_of
 from ssppy.sampling.uniforms import RowUniforms
@@ -84,11 +87,30 @@ def survey(
     dataset: Dataset, classify: Classify, size: float, balanced: bool, uniforms: RowUniforms
 ) -> Survey:
     """Keep what any pilot of `size` rows could need, whether or not it is `balanced` over two or more classes."""
-    chances = partial(_highest_chances, size, balanced)
-    work = partial(_survey_frame, classify, chances, uniforms)
-    found = dataset.fold(work, partial(_merge, dataset.variables, classify, chances), "Surveying")
+    found = dataset.fold(*survey_steps(dataset.variables, classify, size, balanced, uniforms), "Surveying")
     found.tally.require_rows()
     return found
+
+
+def survey_steps(
+    variables: Variables, classify: Classify, size: float, balanced: bool, uniforms: RowUniforms
+) -> tuple[Callable[[Frame], Survey], Callable[[Survey, Survey], Survey]]:
+    """The work and the merge of a survey, for one that shares a pass."""
+    chances = partial(_highest_chances, size, balanced)
+    return partial(_survey_frame, classify, chances, uniforms), partial(_merge, variables, classify, chances)
+
+
+def surveyed(model: Model, design: Design, tally: Tally) -> tuple[Any, Strata]:
+    """The model once it knows its classes, and the tally's strata split by those."""
+    counted, used = tally.axes[CLASS].levels, tally.used_levels(CLASS)
+    model, becomes = model.knowing(used, str(design.variables.response))
+    if model.k * len(design.names) > MAX_COLUMNS:
+        raise too_wide(
+            f"The response {design.variables.response!r}, with {len(design.names)} columns per {model.output_name},"
+        )
+    class_map = np.zeros((len(counted), len(model.classes)), int)
+    class_map[[counted.index(level) for level in used], becomes] = 1
+    return model, Strata.of(tally, class_map)
 
 
 def _highest_chances(size: float, balanced: bool, tally: Tally) -> PilotChances:

@@ -1,0 +1,128 @@
+"""Quantile regression, at one quantile or at several."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+from scipy import linalg
+
+from ssppy.formula.block import Block, Quadratic
+from ssppy.models.estimate import Estimate
+from ssppy.models.model import Model, Observed
+from ssppy.models.newton import solve
+from ssppy.models.quantile_lp import exact, interior_point, settle, solved
+from ssppy.models.rows import AllRows, Sample, outer, predictors, stacked_gram
+from ssppy.models.sandwich import Influence
+from ssppy.models.solver import Solver
+
+_BANDWIDTH = 2.0  # in standard errors of the row's fitted quantile
+
+
+class Quantile(Model):
+    output_name = "tau"
+    has_dispersion = True
+
+    def __init__(self, tau: float | Sequence[float]) -> None:
+        self.taus = np.atleast_1d(np.asarray(tau, float))
+        self.outputs = self.taus.tolist() if np.ndim(tau) else None
+
+    def describe(self) -> str:
+        return f"quantile regression at tau = {', '.join(f'{tau:g}' for tau in self.taus)}"
+
+    def score(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return self.taus[:, None] - (y < eta)
+
+    def loss(self, eta: np.ndarray, observed: Observed) -> float:
+        return observed.weighted((observed.y - eta) * self.score(eta, observed.y)).sum()
+
+
+class QuantileSolver(Solver):
+    model: Quantile
+
+    def _each(self, sample: Sample, *stacked: np.ndarray | None) -> Iterator[tuple]:
+        least_squares = np.tile(sample.coef_near(sample.observed.y[None]), self.model.k)
+        parts = [(least_squares if each is None else each).reshape(self.model.k, -1) for each in stacked]
+        return zip(self.model.taus, *parts)
+
+    def pilot(self, sample: Sample) -> np.ndarray:
+        return np.concatenate(
+            [solved(interior_point(sample, *each, tolerance=1e-3)) for each in self._each(sample, None)]
+        )
+
+    def fit(self, sample: Sample, start: np.ndarray | None = None) -> np.ndarray:
+        return np.concatenate([solved(exact(sample, *each)) for each in self._each(sample, start)])
+
+    def tilted(self, sample: Sample, start: np.ndarray, tilt: np.ndarray) -> np.ndarray:
+        for share in (1, 0.5, 0.1):
+            # A level with few rows cannot offset a large tilt, and then the problem has no minimum.
+            moved = [
+                interior_point(sample, *each, tolerance=1e-6)
+                for each in self._each(sample, start, share * tilt)
+            ]
+            if all(coef is not None for coef in moved):
+                return np.concatenate(moved)  # type: ignore[arg-type]
+        return start
+
+    def influence(self, sample: Sample, coef: np.ndarray, weights: np.ndarray) -> Influence:
+        """The density at the quantile is a kernel estimate whose width, row by row, follows the fit's own error."""
+        block, eta = sample.block, sample.eta(coef)
+        residuals, scores = sample.observed.y - eta, self.model.score(eta, sample.observed.y)
+        breads = []
+        for tau, residual, score in zip(self.model.taus, residuals, scores):
+            spread = _spread(residual, sample.observed.y)
+            # The fit passes through a row per coefficient, so those zeros are no sign of density.
+            on_fit = np.abs(residual) <= 1e-9 * spread
+            score[on_fit] = np.sqrt(tau * (1 - tau))
+            counted = sample.weights * np.where(
+                on_fit, max(1 - len(sample.basis) / max(on_fit.sum(), 1), 0.01), 1
+            )
+            meat = block.gram((sample.weights * score) ** 2)
+            bread = solve(sample.gram, np.eye(len(meat))) * 2.5 * spread
+            for _ in range(3):
+                variance = sample.basis.quadratic(bread @ meat @ bread)(block)
+                bread = solve(block.gram(counted * _density(residual, variance, spread)), np.eye(len(meat)))
+            breads.append(bread)
+        return Influence(
+            sample, linalg.block_diag(*breads), np.empty((0, 0)), scores * sample.weights / weights
+        )
+
+    def finish(self, rows: AllRows, guide: Sample, start: np.ndarray, n: int, robust: bool) -> Estimate:
+        share = 4 * max(np.sqrt(len(guide.basis) / n), len(guide.basis) / len(guide))
+        coef = np.concatenate(
+            [solved(settle(rows, guide, *each, share, exact)) for each in self._each(guide, start)]
+        )
+
+        # Widths that shrink as the cube root of the number of rows, from the sample's.
+        rough = self.influence(guide, coef, guide.weights).cov(guide.weights**2) * (len(guide) / n) ** (2 / 3)
+        spans = [slice(at, at + len(guide.basis)) for at in range(0, len(coef), len(guide.basis))]
+        variances = [guide.basis.quadratic(rough[span, span]) for span in spans]
+        spreads = [_spread(residual, guide.observed.y) for residual in guide.observed.y - guide.eta(coef)]
+        hessians, meat = rows.fold(partial(_sandwich_parts, self.model, coef, variances, spreads))
+        bread = linalg.block_diag(*(solve(hessian, np.eye(len(hessian))) for hessian in hessians))
+        return Estimate(rows.basis, coef, bread @ meat @ bread)
+
+
+def _spread(residual: np.ndarray, y: np.ndarray) -> float:
+    size = np.abs(residual)
+    return max(1.48 * np.median(size), 0.01 * size.mean(), 1e-7 * np.abs(y).max(), 1e-100)
+
+
+def _density(residual: np.ndarray, variance: np.ndarray, spread: float) -> np.ndarray:
+    width = np.maximum(_BANDWIDTH * np.sqrt(variance), 1e-4 * spread)
+    return np.exp(-0.5 * np.minimum((residual / width) ** 2, 60)) / (width * np.sqrt(2 * np.pi))
+
+
+def _sandwich_parts(
+    model: Quantile,
+    coef: np.ndarray,
+    variances: list[Quadratic],
+    spreads: list[float],
+    block: Block,
+    seen: Observed,
+) -> tuple[np.ndarray, np.ndarray]:
+    eta = predictors(block, coef, seen.offset)
+    densities = map(_density, seen.y - eta, (variance(block) for variance in variances), spreads)
+    scores = seen.weighted(model.score(eta, seen.y))
+    return np.array([block.gram(seen.weighted(each)) for each in densities]), stacked_gram(
+        block, outer(scores, scores)
+    )
