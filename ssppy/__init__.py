@@ -4,18 +4,26 @@ from ssppy.data.scanning import scan
 from ssppy.data.threads import settings
 from ssppy.errors import DataError, FitError, FormulaError, SsppyError, SsppyWarning
 from ssppy.methods.glm import ssp_glm
+from ssppy.methods.glm_rf import ssp_glm_rf
+from ssppy.methods.quantreg import ssp_quantreg
 from ssppy.methods.relogit import ssp_relogit
+from ssppy.methods.softmax import ssp_softmax
+from ssppy.replay.stream import RStream
 from ssppy.results.compare import compare
 
 __all__ = [
     "DataError",
     "FitError",
     "FormulaError",
+    "RStream",
     "SsppyError",
     "SsppyWarning",
     "compare",
     "scan",
     "settings",
     "ssp_glm",
+    "ssp_glm_rf",
+    "ssp_quantreg",
     "ssp_relogit",
+    "ssp_softmax",
 ]

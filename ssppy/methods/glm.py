@@ -7,9 +7,11 @@ from typing import Any
 
 from ssppy.errors import SsppyError
 from ssppy.formula.dataset import open_dataset
-from ssppy.methods.pipeline import Criterion, Plan, Run
+from ssppy.methods.pipeline import Criterion, Plan, Run, is_with_replacement
 from ssppy.models.glm import Binomial, glm_for
 from ssppy.options import check_choice, check_control, check_count, public
+from ssppy.replay.glm import replay_glm
+from ssppy.replay.table import Table
 from ssppy.results.sampled_fit import SubsampleFit
 from ssppy.results.sizing import Size
 from ssppy.results.summary import call_text
@@ -77,11 +79,15 @@ def ssp_glm(
     call = call_text("ssp_glm", locals())
     n_plt, n_ssp, model = check_count("n_plt", n_plt), check_count("n_ssp", n_ssp), glm_for(family)
     scoring = _CRITERIA[check_choice("criterion", criterion, _CRITERIA)]
-    replaced = check_choice("sampling_method", sampling_method, ["poisson", "withReplacement"]) != "poisson"
+    replaced = is_with_replacement(sampling_method)
     check_choice("likelihood", likelihood, ["weighted", "logOddsCorrection", "auto"])
     with open_dataset(
         formula, data, subset=subset, weights=weights, contrasts=contrasts, progress=progress
     ) as dataset:
+        if replay is not None:
+            table, conditional = Table(dataset, model, replay, rng), likelihood == "logOddsCorrection"
+            control = check_control(control, alpha=0.01, b=2)
+            return replay_glm(table, call, n_plt, n_ssp, criterion, replaced, conditional, control)
         plan = Plan(
             n_plt,
             n_ssp if scoring else n_plt + n_ssp,

@@ -9,6 +9,8 @@ from ssppy.formula.dataset import open_dataset
 from ssppy.methods.pipeline import Criterion, Plan, Run
 from ssppy.models.glm import glm_for
 from ssppy.options import check_choice, check_control, check_count, public
+from ssppy.replay.relogit import replay_relogit
+from ssppy.replay.table import Table
 from ssppy.results.sampled_fit import SubsampleFit
 from ssppy.results.summary import call_text
 from ssppy.sampling.criteria import a_optimal, absolute_score, by_residual, l_optimal, worth_of_non_event
@@ -47,7 +49,7 @@ def ssp_relogit(
     likelihood : "logOddsCorrection" is the more precise if the model is true, and "weighted" follows the
         full-data fit even if it is not. "auto" is the first unless a test finds that they disagree.
 
-    The other arguments are those of `ssp_glm`. The result adds `N1`, `N0` and `Y_count_ssp`.
+    The other arguments are those of `ssp_glm`. The result adds `N1`, `N0` and `y_count_ssp`.
 
     Examples
     --------
@@ -56,7 +58,7 @@ def ssp_relogit(
     >>> x = rng.normal(size=200_000)
     >>> data = {"x": x, "y": rng.random(x.size) < 1 / (1 + np.exp(6 - x))}
     >>> fit = ssppy.ssp_relogit("y ~ x", data, 500, 2000, rng=1)
-    >>> fit.coef.round().to_dict(), fit.Y_count_ssp == fit.N1
+    >>> fit.coef.round().to_dict(), fit.y_count_ssp == fit.N1
     ({'Intercept': -6.0, 'x': 1.0}, True)
     """
     call = call_text("ssp_relogit", locals())
@@ -64,6 +66,12 @@ def ssp_relogit(
     scoring = _CRITERIA[check_choice("criterion", criterion, _CRITERIA)]
     check_choice("likelihood", likelihood, ["auto", "logOddsCorrection", "weighted"])
     with open_dataset(formula, data, subset=subset, contrasts=contrasts, progress=progress) as dataset:
+        if replay is not None:
+            table, control = (
+                Table(dataset, glm_for("binomial"), replay, rng),
+                check_control(control, alpha=0, b=2),
+            )
+            return replay_relogit(table, call, n_plt, n_ssp, criterion, likelihood != "weighted", control)
         control = check_control(control, alpha=0.0, b=None)
         plan = Plan(n_plt, n_ssp, scoring, control, balanced=True, keeps_events=True, likelihood=likelihood)
         run = Run(dataset, glm_for("binomial"), plan, generator(rng))

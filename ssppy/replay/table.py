@@ -1,0 +1,137 @@
+"""The data as R's recipes hold it, all rows at once, and the result that they give back."""
+
+import time
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ssppy.data.chunk import Chunk
+from ssppy.data.source import add
+from ssppy.errors import DataError, FitError, SsppyError
+from ssppy.formula.basis import Basis, independent_columns
+from ssppy.formula.dataset import Dataset
+from ssppy.formula.design import Design
+from ssppy.formula.frame import WEIGHTS, Frame
+from ssppy.formula.tally import CLASS, Tally, discrete_columns
+from ssppy.models.estimate import Estimate
+from ssppy.models.model import Model, Observed
+from ssppy.models.rows import Sample
+from ssppy.models.solver import Solver
+from ssppy.replay.stream import RStream
+from ssppy.results.replay_fit import ReplayFit
+from ssppy.results.subsample_summary import size_section, usage_notes
+from ssppy.sampling.estimator import Estimator
+from ssppy.sampling.pool import Draw, Pool
+from ssppy.sampling.stage import Chance
+from ssppy.sampling.survey import surveyed
+
+MAX_CELLS = 500_000_000
+
+
+class Drawn(NamedTuple):
+    rows: np.ndarray  # among the usable rows, in R's order
+    expected: np.ndarray  # the times that each was expected
+    replaced: bool = False
+
+
+class Table:
+    """The usable rows, with the random stream that draws from them."""
+
+    def __init__(
+        self, dataset: Dataset, model: Model, replay: Any, rng: Any, solver_type: type[Solver] = Solver
+    ) -> None:
+        if rng is not None:
+            raise SsppyError("Give rng or replay, not both: a replay draws from R's stream alone.")
+        self.stream = replay if isinstance(replay, RStream) else RStream(replay)
+        self._started, self.notes = time.perf_counter(), []
+        if WEIGHTS in dataset.variables.nodes:
+            raise SsppyError("R's functions take no weights, so weights cannot go with replay.")
+        if dataset.variables.offsets:
+            self.notes.append("As in R, the formula's offset() is ignored.")
+            dataset = replace(dataset, variables=replace(dataset.variables, offsets=()))
+        if (n := dataset.source.count_rows()) * len(dataset.variables.columns()) > MAX_CELLS:
+            raise DataError(f"A replay holds all the data in memory, as R does, and {n:,} rows are too many.")
+        chunks = dataset.fold(lambda frame: [frame.chunk], add)
+        self.dataset, self.frame = dataset, Frame(dataset.variables, Chunk.concatenate(chunks))
+        columns = discrete_columns(self.frame, binary=True) | {CLASS: model.survey_classes(self.frame)}
+        self.tally = Tally.of(self.frame, columns)
+        self.design = Design.from_tally(dataset.variables, self.tally)
+        self.model, self.strata = surveyed(model, self.design, self.tally)
+        self.solver, self.basis, self.n = (
+            solver_type(self.model),
+            Basis.original(self.design),
+            len(self.frame),
+        )
+        observed = self.model.observe(self.frame)
+        if observed.weights is not None:
+            raise SsppyError("R's functions take no cbind() response, so it cannot go with replay.")
+        self.y, self.block = observed.y, self.basis.block(self.frame)
+        self.whole = Sample(self.basis, self.block, observed)
+
+    def poisson(self, chances: Any) -> Drawn:
+        rows = np.flatnonzero(self.stream.runif(self.n) <= chances)
+        return Drawn(rows, np.broadcast_to(chances, self.n)[rows])
+
+    def with_replacement(self, size: int, p: np.ndarray | None = None) -> Drawn:
+        rows = self.stream.positions(self.n, size, True, p)
+        return Drawn(rows, size * (np.full(size, 1 / self.n) if p is None else p[rows]), True)
+
+    def sample(self, rows: np.ndarray, weights: Any = 1.0, offset: np.ndarray | None = None) -> Sample:
+        """Some rows in R's own columns."""
+        observed = Observed(self.y[rows], np.broadcast_to(weights, len(rows)).astype(float), offset)
+        return Sample(self.basis, self.block.take(rows), observed)
+
+    def standardised(self, rows: np.ndarray, sample: Sample) -> Sample:
+        """The same rows in columns that a solver can trust, which must all be estimable, as R needs."""
+        frame = self.dataset.frame(self.frame.take(rows))
+        if len(rows):
+            basis = Basis.standardised(self.design, frame)
+            sample = Sample(basis, basis.block(frame), sample.observed)
+        if lost := sorted(set(range(len(self.basis))) - set(independent_columns(sample.gram).tolist())):
+            raise FitError(
+                f"R's recipe fails here, as it does in R: {self.design.names[lost[0]]!r} is aliased in the "
+                f"{len(rows)} rows of one draw. Leave out replay= to fit this model."
+            )
+        return sample
+
+    def exact_fit(self, rows: np.ndarray, sample: Sample) -> np.ndarray:
+        working = self.standardised(rows, sample)
+        return Estimate(working.basis, self.solver.fit(working), np.empty(0)).original_coef()
+
+    def result(
+        self,
+        call: str,
+        coef: np.ndarray,
+        cov: np.ndarray,
+        last: Drawn,
+        size: int,
+        pilot: Drawn | None = None,
+        result_type: type[ReplayFit] = ReplayFit,
+        **fields: Any,
+    ) -> Any:
+        """Among `fields`, those named coef_* and cov_* are given labels."""
+        distinct, first, times = np.unique(last.rows, return_index=True, return_counts=True)
+        # For refine(): a row expected more than once gets the same weight as one drawn for certain.
+        draw = Draw(times, last.replaced, Chance(last.expected[first]), [])
+        estimator = Estimator(
+            self.solver, self.design, Pool(self.dataset.variables, self.frame.take(distinct), [draw])
+        )
+        note = "This is a replay of R's subsampling 0.4.0 on R's random stream. Its intervals are R's, and may not cover."
+        details = {
+            "call": call,
+            "nobs": self.n,
+            "title": "Model Summary (replay of R)",
+            "sections": [
+                size_section(self.n, size, len(last.rows), len(distinct)),
+                *fields.pop("more_sections", []),
+            ],
+            "notes": [note, *self.notes, *usage_notes(self.tally)],
+            "index_plt": self.frame.positions(np.empty(0, int) if pilot is None else pilot.rows),
+            "index_ssp": self.frame.positions(last.rows),
+            "subsample_size_expect": size,
+            "comp_time": time.perf_counter() - self._started,
+        }
+        weights = 1 / (last.expected if last.replaced else np.minimum(last.expected, 1))
+        estimate, rows = Estimate(self.basis, coef, cov), self.frame.take(last.rows)
+        return result_type(estimate, estimator, self.dataset, rows, weights, **(details | fields))
