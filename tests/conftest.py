@@ -1,3 +1,4 @@
+import compat  # noqa: F401, I001  (loads R, where there is one, before NumPy)
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
