@@ -163,9 +163,6 @@ class Binomial(Glm):
     def __init__(self, family: Any, name: str) -> None:
         super().__init__(family, name)
         self.classes = (0, 1, _FRACTION)
-        self.can_separate = isinstance(
-            self.link, links.Logit
-        )  # probit and the other CDF links are subclasses
 
     def observe(self, frame: Frame) -> Observed:
         response, label, weights = frame.response, frame.variables.response, frame.weights

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from formulaic.errors import FormulaicError
 from formulaic.utils.constraints import LinearConstraints
-from statsmodels.base.model import LikelihoodModelResults
 
 from ssppy.errors import SsppyError
 from ssppy.models.estimate import Estimate
@@ -16,7 +15,9 @@ from ssppy.options import suggestion
 
 def for_statsmodels(
     estimate: Estimate, names: list[str], df_resid: float | None, hypotheses: Any
-) -> tuple[LikelihoodModelResults, tuple[np.ndarray, np.ndarray]]:
+) -> tuple[Any, tuple[np.ndarray, np.ndarray]]:
+    from statsmodels.base.model import LikelihoodModelResults
+
     if isinstance(hypotheses, list) and all(isinstance(each, str) for each in hypotheses):
         hypotheses = ", ".join(hypotheses)
     try:

@@ -48,7 +48,23 @@ def by_residual(residual: Residual, model: Model, pilot: Sample, coef: np.ndarra
 def l_optimal(
     residual: Residual, model: Model, pilot: Sample, coef: np.ndarray, form: np.ndarray | None = None
 ) -> Measure:
-    return partial(_measure, model, coef, residual, pilot.basis.quadratic(form))
+    return partial(
+        _measure,
+        model,
+        coef,
+        residual,
+        pilot.basis.quadratic(_even_over_levels(pilot) if form is None else form),
+    )
+
+
+def _even_over_levels(pilot: Sample) -> np.ndarray:
+    """Whiten each factor's columns. Scaled dummies would neglect the baseline, on which every contrast rests."""
+    design, form = pilot.basis.design, np.eye(len(pilot.basis))
+    for term, columns in zip(design.variables.terms, design.term_columns.values()):
+        if design.codings[term]:
+            own = slice(columns.start, columns.stop)
+            form[own, own] = np.linalg.inv(pilot.gram[own, own] / pilot.weights.sum() + 1e-6 * form[own, own])
+    return form
 
 
 def a_optimal(residual: Residual, model: Model, pilot: Sample, coef: np.ndarray) -> Measure:
