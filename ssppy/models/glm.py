@@ -62,8 +62,9 @@ class Glm(Model):
         self.has_dispersion = name.startswith("quasi") or not (
             counts or isinstance(family, families.Binomial)
         )
+        has_zeros = counts or isinstance(family, families.Binomial)
         power = getattr(
-            family, "var_power", 0 if isinstance(family, families.Gaussian) else 1 if counts else 2
+            family, "var_power", 0 if isinstance(family, families.Gaussian) else 1 if has_zeros else 2
         )
         self._least_y = -np.inf if power == 0 else 0.0 if power < 2 else np.finfo(float).tiny
         self._needs_positive_eta = isinstance(self.link, families.links.Sqrt)
