@@ -11,7 +11,7 @@ from ssppy.formula.frame import Frame
 from ssppy.models.model import Model, Observed
 from ssppy.sampling.draw import solve_scale
 
-Measure = Callable[[Block, Observed], np.ndarray]
+Measure = Callable[[Block, Observed], np.ndarray]  # it may overwrite the block
 _LEAST = 1e-12  # every row must have some chance
 _MOST = 1e100
 
@@ -31,7 +31,9 @@ class RowScores:
     def __call__(self, frame: Frame, classes: np.ndarray | None = None) -> np.ndarray:
         observed = self.model.observe(frame)
         if classes is not None:
-            observed = observed._replace(y=classes.astype(observed.y.dtype))
+            # A row already in that class keeps its response, of which the class may say little.
+            own = classes == self.model.class_of(observed.y)
+            observed = observed._replace(y=np.where(own, observed.y, classes.astype(observed.y.dtype)))
         if self.basis is None or self.measure is None:
             scores = np.ones(len(frame))
         else:
