@@ -69,7 +69,7 @@ class QuantileSolver(Solver):
         residuals, scores = sample.observed.y - eta, self.model.score(eta, sample.observed.y)
         breads = []
         for tau, residual, score in zip(self.model.taus, residuals, scores):
-            spread = _spread(residual, sample.observed.y)
+            spread = spread_of(residual, sample.observed.y)
             # The fit passes through a row per coefficient, so those zeros are no sign of density.
             on_fit = np.abs(residual) <= 1e-9 * spread
             score[on_fit] = np.sqrt(tau * (1 - tau))
@@ -96,13 +96,13 @@ class QuantileSolver(Solver):
         rough = self.influence(guide, coef, guide.weights).cov(guide.weights**2) * (len(guide) / n) ** (2 / 3)
         spans = [slice(at, at + len(guide.basis)) for at in range(0, len(coef), len(guide.basis))]
         variances = [guide.basis.quadratic(rough[span, span]) for span in spans]
-        spreads = [_spread(residual, guide.observed.y) for residual in guide.observed.y - guide.eta(coef)]
+        spreads = [spread_of(residual, guide.observed.y) for residual in guide.observed.y - guide.eta(coef)]
         hessians, meat = rows.fold(partial(_sandwich_parts, self.model, coef, variances, spreads))
         bread = linalg.block_diag(*(solve(hessian, np.eye(len(hessian))) for hessian in hessians))
         return Estimate(rows.basis, coef, bread @ meat @ bread)
 
 
-def _spread(residual: np.ndarray, y: np.ndarray) -> float:
+def spread_of(residual: np.ndarray, y: np.ndarray) -> float:
     size = np.abs(residual)
     return max(1.48 * np.median(size), 0.01 * size.mean(), 1e-7 * np.abs(y).max(), 1e-100)
 

@@ -51,19 +51,22 @@ class Solver:
         coef, sums = solution.coef, solution.sums
         cov, flat = invert(model, sums.hessian, guide)
         if robust:
-
-            def sandwich_parts(block: Block, observed: Observed) -> tuple[np.ndarray, np.ndarray]:
-                eta = predictors(block, coef, observed.offset)
-                scores = observed.weighted(model.score(eta, observed.y))
-                curvature = observed.weighted(model.observed_curvature(eta, observed))
-                return stacked_gram(block, curvature), stacked_gram(block, outer(scores, scores))
-
-            hessian, meat = rows.fold(sandwich_parts)
-            bread = invert(model, hessian, guide)[0]
-            cov = bread @ meat @ bread
+            cov = sandwich_of_all(model, rows, guide, coef)
         elif model.has_dispersion:
             cov = cov * sums.pearson / max(sums.n - len(coef), 1)
         return Estimate(rows.basis, coef, cov, flat)
+
+
+def sandwich_of_all(model: Model, rows: AllRows, guide: Sample, coef: np.ndarray) -> np.ndarray:
+    def parts(block: Block, observed: Observed) -> tuple[np.ndarray, np.ndarray]:
+        eta = predictors(block, coef, observed.offset)
+        scores = observed.weighted(model.score(eta, observed.y))
+        curvature = observed.weighted(model.observed_curvature(eta, observed))
+        return stacked_gram(block, curvature), stacked_gram(block, outer(scores, scores))
+
+    hessian, meat = rows.fold(parts)
+    bread = invert(model, hessian, guide)[0]
+    return bread @ meat @ bread
 
 
 def without_aliased(sample: Sample) -> Sample:

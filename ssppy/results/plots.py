@@ -68,6 +68,11 @@ class Scatter:
     x: str | None = None
     y: str | None = None
 
+    def figure(self) -> Any:
+        figure, (panel,) = new_figure(1, 6, 4.5)
+        self.draw(panel)
+        return figure
+
     def draw(self, panel: Any) -> None:
         layers = {"rows picked": self.picked}
         if self.dataset is not None:

@@ -37,14 +37,14 @@ class PickedFit(Fit):
         self,
         estimate: Estimate,
         model: Model,
-        dataset: Dataset,
+        dataset: Dataset | None,
         rows: Chunk,
         weights: np.ndarray,
         **details: Any,
     ) -> None:
         super().__init__(estimate, model, dataset, **({"index": rows.positions()} | details))
         self._rows = rows
-        self.subsample = with_weights(dataset.source.to_frame(rows), weights)
+        self.subsample = with_weights(dataset.source.to_frame(rows) if dataset else rows.to_pandas(), weights)
 
     def plot(self, alpha: float = 0.05, *, x: str | None = None, y: str | None = None) -> Any:
         """Draw the coefficients, and where the picked rows lie along two variables. Returns the figure."""
@@ -111,7 +111,7 @@ class SubsampleFit(RefinableFit):
         self,
         estimator: Estimator,
         fit: PooledFit,
-        dataset: Dataset,
+        dataset: Dataset | None,
         pilot: Estimate | None,
         size: Size,
         **details: Any,
