@@ -48,7 +48,9 @@ def thread_count() -> int:
 
 def chunk_rows(n_columns: int) -> int:
     """Enough rows to hide Python's overhead, and few enough to keep memory flat."""
-    return _chunk_rows.get() or min(1 << 17, max(1 << 10, _CHUNK_CELLS // max(n_columns, 1)))
+    return _chunk_rows.get() or min(
+        1 << (17 if n_columns < 16 else 18), max(1 << 10, _CHUNK_CELLS // max(n_columns, 1))
+    )
 
 
 def in_order(tasks: Iterable[Callable[[], T]]) -> Iterator[T]:

@@ -117,12 +117,10 @@ class Quadratic:
             if form[spans[a], spans[b]].any()
         ]
 
-    def __call__(self, block: Block) -> np.ndarray:
+    def __call__(self, block: Block, last_use: bool = False) -> np.ndarray:
+        """On its `last_use` the block is overwritten, which saves a trip through the cache."""
         dense = block.dense
-        if self._numeric.ndim == 1:
-            total = self._numeric @ np.square(dense)
-        else:
-            total = np.einsum("ij,ij->j", self._numeric @ dense, dense)
+        total: Any = 0.0
         for (codes, multiplier), own, with_numeric in zip(block.cells, self._own, self._with_numeric):
             part = _scaled(own.take(codes), multiplier)
             for row, table in with_numeric:
@@ -131,4 +129,11 @@ class Quadratic:
         for a, b, table in self._pairs:
             (first, left), (second, right) = block.cells[a], block.cells[b]
             total += _scaled(_scaled(table.take(first * table.shape[1] + second), left), right)
-        return total if self._signed else np.maximum(total, 0, out=total)
+        if self._numeric.ndim == 1:
+            forms = self._numeric @ np.square(dense, out=dense if last_use else None)
+        else:
+            forms = np.einsum("ij,ij->j", self._numeric @ dense, dense)
+        if block.cells:
+            forms += total
+        exact = self._signed or (self._numeric.ndim == 1 and not block.cells)
+        return forms if exact else np.maximum(forms, 0, out=forms)

@@ -42,7 +42,7 @@ class Design:
         self.codings: dict[tuple[str, ...], dict[str, np.ndarray]] = {}  # by term: its factors' contrasts
         self.numeric: list[Product] = []
         self.lookups: list[Lookup] = []
-        self._numeric_columns: list[int] = []
+        self.numeric_columns: list[int] = []  # where each of those stands in X
         self._tables: list[tuple[np.ndarray, np.ndarray]] = []
         for term, reduced in zip(variables.terms, _reduced_factors(variables)):
             self._add_term(term, reduced)
@@ -91,7 +91,7 @@ class Design:
                 self._tables.append((table, targets.ravel()))
             else:
                 self.numeric.append(product)
-                self._numeric_columns.append(int(targets))
+                self.numeric_columns.append(int(targets))
 
     def _keys(self, label: str) -> tuple[str | None, ...]:
         shape = self.variables.shapes[label]
@@ -111,7 +111,7 @@ class Design:
         start = 1 + len(self.numeric)
         matrix = np.zeros((start + sum(lookup.size for lookup in self.lookups), len(self.names)))
         matrix[0, 0] = self.variables.intercept
-        matrix[np.arange(1, start), self._numeric_columns] = 1
+        matrix[np.arange(1, start), self.numeric_columns] = 1
         for table, columns in self._tables:
             matrix[start : start + len(table), columns] = table
             start += len(table)

@@ -1,5 +1,6 @@
 """A formula's variables, and their values on the usable rows of a chunk."""
 
+import math
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,7 +13,7 @@ from ssppy.data.columns import Coded
 from ssppy.errors import DataError
 from ssppy.formula.compiler import blaming
 from ssppy.formula.functions import is_logical, is_missing, number
-from ssppy.formula.nodes import Node, Value
+from ssppy.formula.nodes import Named, Node, Value
 
 WEIGHTS, SUBSET = "(weights)", "(subset)"
 Shape = Literal["number", "factor"] | tuple[str, ...]  # a tuple names the columns of, say, poly()
@@ -124,6 +125,8 @@ class Frame:
             raise DataError(f"{label} is {where}, but {rule}.")
 
     def _evaluate(self, label: str, node: Node) -> Value:
+        if isinstance(node, Named):
+            return node.evaluate(self.chunk)
         if node not in self._unfiltered:
             with blaming(label):
                 self._unfiltered[node] = node.evaluate(self.chunk)
@@ -131,7 +134,8 @@ class Frame:
 
     def _filter(self, checked: Collection[str]) -> None:
         nodes, keep = self.variables.nodes, None
-        suspects = list(self._suspects(checked))
+        with np.errstate(all="ignore"):
+            suspects = list(self._suspects(checked))
         if SUBSET in checked:
             keep = _is_true(self._evaluate(SUBSET, nodes[SUBSET]))
         if suspects:
@@ -167,9 +171,8 @@ class Frame:
 def _is_surely_finite(column: Any) -> bool:
     if isinstance(column, Coded):
         return column.codes.min(initial=0) >= 0
-    with np.errstate(all="ignore"):
-        # A dot product is the fastest read that NumPy has, and any NaN or infinity spoils it.
-        return column.dtype.kind != "f" or bool(np.isfinite(np.dot(column, column)))
+    # A dot product is the fastest read that NumPy has, and any NaN or infinity spoils it.
+    return column.dtype.kind != "f" or math.isfinite(np.dot(column, column))
 
 
 def _is_true(condition: Any) -> np.ndarray:

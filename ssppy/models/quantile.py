@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, special
 
 from ssppy.formula.block import Block, Quadratic
 from ssppy.models.estimate import Estimate
@@ -79,8 +79,10 @@ class QuantileSolver(Solver):
             meat = block.gram((sample.weights * score) ** 2)
             bread = solve(sample.gram, np.eye(len(meat))) * 2.5 * spread
             for _ in range(3):
-                variance = sample.basis.quadratic(bread @ meat @ bread)(block)
-                bread = solve(block.gram(counted * _density(residual, variance, spread)), np.eye(len(meat)))
+                width = _width(sample.basis.quadratic(bread @ meat @ bread)(block), spread)
+                density = counted * _kernel(residual, width)
+                density /= _blurring(tau, width * density.sum() / sample.weights.sum())
+                bread = solve(block.gram(density), np.eye(len(meat)))
             breads.append(bread)
         return Influence(
             sample, linalg.block_diag(*breads), np.empty((0, 0)), scores * sample.weights / weights
@@ -107,9 +109,19 @@ def spread_of(residual: np.ndarray, y: np.ndarray) -> float:
     return max(1.48 * np.median(size), 0.01 * size.mean(), 1e-7 * np.abs(y).max(), 1e-100)
 
 
-def _density(residual: np.ndarray, variance: np.ndarray, spread: float) -> np.ndarray:
-    width = np.maximum(_BANDWIDTH * np.sqrt(variance), 1e-4 * spread)
+def _width(variance: np.ndarray, spread: float) -> np.ndarray:
+    return np.maximum(_BANDWIDTH * np.sqrt(variance), 1e-4 * spread)
+
+
+def _kernel(residual: np.ndarray, width: np.ndarray) -> np.ndarray:
     return np.exp(-0.5 * np.minimum((residual / width) ** 2, 60)) / (width * np.sqrt(2 * np.pi))
+
+
+def _blurring(tau: float, mass_per_width: np.ndarray) -> np.ndarray:
+    """The factor by which the kernel would overstate a normal density: under 1 at the peak, over 1 in the tails."""
+    z = special.ndtri(tau)
+    variance = 1 + np.minimum(2 * np.pi * mass_per_width**2 * np.exp(z**2), 1)
+    return np.exp(z**2 * (1 - 1 / variance) / 2) / np.sqrt(variance)
 
 
 def _sandwich_parts(
@@ -121,7 +133,7 @@ def _sandwich_parts(
     seen: Observed,
 ) -> tuple[np.ndarray, np.ndarray]:
     eta = predictors(block, coef, seen.offset)
-    densities = map(_density, seen.y - eta, (variance(block) for variance in variances), spreads)
+    densities = map(_kernel, seen.y - eta, map(_width, (variance(block) for variance in variances), spreads))
     scores = seen.weighted(model.score(eta, seen.y))
     return np.array([block.gram(seen.weighted(each)) for each in densities]), stacked_gram(
         block, outer(scores, scores)

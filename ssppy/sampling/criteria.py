@@ -38,7 +38,7 @@ def _measure(
     observed: Observed,
 ) -> np.ndarray:
     worth = residual(model, predictors(block, coef, observed.offset), observed.y)
-    return worth if length is None else np.multiply(worth, np.sqrt(length(block)), out=worth)
+    return worth if length is None else np.multiply(worth, np.sqrt(length(block, last_use=True)), out=worth)
 
 
 def by_residual(residual: Residual, model: Model, pilot: Sample, coef: np.ndarray) -> Measure:
@@ -69,5 +69,17 @@ def _even_over_levels(pilot: Sample) -> np.ndarray:
 
 def a_optimal(residual: Residual, model: Model, pilot: Sample, coef: np.ndarray) -> Measure:
     inverse = inverse_information(model, pilot, coef)
+    inverse *= unit_free_scales(pilot)
     inverse /= np.abs(inverse).max()
-    return l_optimal(residual, model, pilot, coef, inverse @ inverse)
+    return l_optimal(residual, model, pilot, coef, inverse @ inverse.T)
+
+
+def unit_free_scales(pilot: Sample) -> np.ndarray:
+    """Turns working coefficients into those whose error counts: per standard deviation, or per 0 to 1."""
+    basis, design = pilot.basis, pilot.basis.design
+    unit_free = np.zeros(len(basis), bool)
+    for term, columns in zip(design.variables.terms, design.term_columns.values()):
+        unit_free[columns.start : columns.stop] = len(design.codings[term]) == len(term)
+    values = pilot.block.dense[1:] + basis.shift[:, None]
+    unit_free[design.numeric_columns] = (np.abs(values * (1 - values)) < 1e-9).all(axis=1)
+    return np.where(unit_free, basis.to_original.diagonal(), 1)

@@ -111,12 +111,13 @@ def draw(
 
 
 def _candidates(generous: ScoredChances, uniforms: RowUniforms, frame: Frame) -> tuple:
-    score, uniform = generous.scores(frame, None), uniforms.of(frame)
-    kept = uniform < generous.scale * score
+    score, uniform = generous.scores(frame, None), uniforms.lazily(frame)
+    rows = uniform.under(score, scale=generous.scale)
     if generous.top_ups:
-        high = np.flatnonzero(uniform >= 1 - max(table.max() for table in generous.top_ups.values()))
-        kept[high[uniform[high] >= 1 - generous.top_up(frame, high)]] = True
-    rows = np.flatnonzero(kept)
+        high = np.flatnonzero(
+            uniform.may_be_over(1 - max(table.max() for table in generous.top_ups.values()))
+        )
+        rows = np.union1d(rows, high[uniform.may_be_over(1 - generous.top_up(frame, high), high)])
     part = frame.take(rows), score[rows], uniform[rows]
     score[rows] = 0
     by_cell = tuple(

@@ -35,7 +35,6 @@ class Pool:
         every = Chunk.concatenate([stage.rows for stage in stages])
         rows = every.take(np.unique(every.positions(), return_index=True)[1])
         frame, draws = Frame(variables, rows, checked=()), []
-        classes = model.class_of(model.observe(frame).y)
         for stage in stages:
             times = np.zeros(len(rows), int)
             times[np.searchsorted(rows.positions(), stage.rows.positions())] = (
@@ -43,7 +42,7 @@ class Pool:
             )
             others = range(len(model.classes) if conditional else 0)
             by_class = [stage.chances(frame, np.full(len(rows), other)) for other in others]
-            draws.append(Draw(times, stage.times is not None, stage.chances(frame, classes), by_class))
+            draws.append(Draw(times, stage.times is not None, stage.chances(frame, None), by_class))
         return cls(variables, rows, draws)
 
     def frame(self) -> Frame:

@@ -77,4 +77,4 @@ def two_step(criterion: str, rare: RareFeatures, model: Model, pilot: Sample, co
 def _balanced(
     measure: Measure, n_features: int, slopes: np.ndarray, block: Block, observed: Observed
 ) -> np.ndarray:
-    return measure(block, observed) * (n_features + block.times(slopes))
+    return (n_features + block.times(slopes)) * measure(block, observed)

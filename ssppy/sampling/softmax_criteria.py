@@ -8,7 +8,13 @@ from ssppy.formula.block import Block
 from ssppy.models.model import Observed
 from ssppy.models.rows import PairForms, Sample, predictors, stacked_gram
 from ssppy.models.softmax import Softmax
-from ssppy.sampling.criteria import absolute_score, by_residual, inverse_information, l_optimal
+from ssppy.sampling.criteria import (
+    absolute_score,
+    by_residual,
+    inverse_information,
+    l_optimal,
+    unit_free_scales,
+)
 from ssppy.sampling.scores import Measure
 
 
@@ -16,7 +22,9 @@ def optimal(criterion: str, sum_zero: bool, model: Softmax, pilot: Sample, coef:
     if criterion == "optL":
         return l_optimal(_all_residuals if sum_zero else absolute_score, model, pilot, coef)
     inverse = inverse_information(model, pilot, coef)
-    form = inverse @ importance(criterion, sum_zero, model, pilot, coef) @ inverse
+    if criterion == "optA":
+        inverse *= np.tile(unit_free_scales(pilot), model.k)
+    form = inverse @ importance(criterion, sum_zero, model, pilot, coef) @ inverse.T
     return partial(score_length, model, coef, PairForms(pilot.basis, form / np.abs(form).max()))
 
 

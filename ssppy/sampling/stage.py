@@ -24,5 +24,7 @@ class Chance(NamedTuple):
 @dataclass(frozen=True)
 class Stage:
     rows: Chunk
-    chances: Callable[[Frame, np.ndarray], Chance]  # of any usable rows, were they of the given classes
+    chances: Callable[
+        [Frame, np.ndarray | None], Chance
+    ]  # of any usable rows; given classes, were they of those
     times: np.ndarray | None = None  # how often each row was drawn, if with replacement

@@ -16,9 +16,10 @@ from ssppy.formula.tally import CLASS, MAX_COLUMNS, Tally, discrete_columns, too
 from ssppy.models.model import Model
 from ssppy.sampling.stage import Chance, Stage
 from ssppy.sampling.strata import Strata, chance_of
-from ssppy.sampling.uniforms import RowUniforms
+from ssppy.sampling.uniforms import LazyUniforms, RowUniforms
 
 PILOT_FLOOR = 10  # expected rows of each class in each level
+_FEW_CLASSES = 8
 Classify = Callable[[Frame], Coded]
 
 
@@ -46,16 +47,22 @@ class PilotChances:
                 np.maximum(chances, table.take(cells), out=chances)
         return chances
 
-    def select(self, frame: Frame, classes: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+    def select(self, frame: Frame, classes: np.ndarray, uniforms: np.ndarray | LazyUniforms) -> np.ndarray:
         """The rows whose uniform is under their chance. Most are ruled out before any look-up."""
         if not len(frame):
             return np.empty(0, int)
+        if isinstance(uniforms, np.ndarray):
+            return np.flatnonzero(uniforms < self(frame, classes).rate)
         in_use = (
-            np.where(self.strata.counts[group] > 0, table, 0) for group, table in self._floors().items()
+            np.where(self.strata.counts[g] > 0, table, 0).max(axis=0) for g, table in self._floors().items()
         )
-        most = max(self.by_class[self.strata.counts[()][0] > 0].max(), *(table.max() for table in in_use))
-        rows = np.flatnonzero(uniforms < most)
-        return rows[uniforms[rows] < self._of_rows(frame, classes, rows)]
+        most = np.max([self.by_class, *in_use], axis=0)
+        common = most.min() if len(most) <= _FEW_CLASSES else most.max()
+        possible = uniforms.may_be_under(common)
+        for rarer in np.flatnonzero(most > common).tolist():
+            possible |= (classes == rarer) & uniforms.may_be_under(most[rarer])
+        rows = np.flatnonzero(possible)
+        return uniforms.under(self._of_rows(frame, classes, rows), rows)
 
 
 @dataclass(frozen=True)
@@ -71,7 +78,10 @@ class Survey:
         self, dataset: Dataset, chances: PilotChances, class_of: Callable[[Frame], np.ndarray]
     ) -> Stage:
         frame = dataset.frame(Chunk.concatenate(self.chunks))
-        return Stage(frame.take(chances.select(frame, class_of(frame), self.uniforms)), chances)
+        drawn = frame.take(chances.select(frame, class_of(frame), self.uniforms))
+        return Stage(
+            drawn, lambda rows, classes: chances(rows, class_of(rows) if classes is None else classes)
+        )
 
 
 def pilot_chances(
@@ -122,7 +132,7 @@ def _survey_frame(
 ) -> Survey:
     classes = classify(frame)
     tally = Tally.of(frame, discrete_columns(frame, binary=True) | {CLASS: classes})
-    drawn = uniforms.of(frame)
+    drawn = uniforms.lazily(frame)
     kept = chances(tally).select(frame, classes.codes, drawn)
     return Survey(tally, [frame.take(kept)], drawn[kept], len(kept))
 

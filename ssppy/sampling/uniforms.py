@@ -8,6 +8,8 @@ import numpy as np
 from ssppy.errors import SsppyError
 from ssppy.formula.frame import Frame
 
+_STEPS = 1 << 16
+
 
 def generator(rng: Any) -> np.random.Generator:
     try:
@@ -30,8 +32,46 @@ class RowUniforms:
         """A generator that has spent `draws_per_row` 64-bit outputs on each earlier row."""
         return np.random.Generator(np.random.PCG64(self.seed).advance(row * draws_per_row))
 
-    def of(self, frame: Frame) -> np.ndarray:
+    def lazily(self, frame: Frame) -> "LazyUniforms":
         """For a frame that a fold hands out."""
         rows = frame.chunk.rows
         assert isinstance(rows, range)
-        return frame.of_kept(self.generator_at(rows.start).random(len(rows)))
+        word, skipped = divmod(rows.start, 4)
+        words = self.generator_at(word).bit_generator.random_raw((skipped + len(rows) + 3) // 4)
+        leading = words.astype("<u8", copy=False).view("<u2")[skipped : skipped + len(rows)]
+        return LazyUniforms(frame, frame.of_kept(leading), self.seed[0])
+
+    def of(self, frame: Frame) -> np.ndarray:
+        return self.lazily(frame)[np.arange(len(frame))]
+
+
+@dataclass(frozen=True)
+class LazyUniforms:
+    """Sixteen leading bits rule out most rows at a quarter of the cost. The rest are made only when asked for."""
+
+    frame: Frame
+    leading: np.ndarray
+    key: int
+
+    def may_be_under(self, chance: float) -> np.ndarray:
+        return self.leading <= int(min(chance * _STEPS, _STEPS - 1))
+
+    def under(self, values: np.ndarray, rows: np.ndarray | None = None, scale: float = 1.0) -> np.ndarray:
+        """Those of `rows`, or of all, whose uniform is under `scale` times their value."""
+        near = np.flatnonzero(
+            (self.leading if rows is None else self.leading[rows]) < values * (scale * _STEPS)
+        )
+        picked = near if rows is None else rows[near]
+        return picked[self[picked] < scale * values[near]]
+
+    def may_be_over(self, level: Any, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        return self.leading[rows] >= np.minimum(level * _STEPS, _STEPS - 1).astype(np.uint16)
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        # SplitMix64 of the row's position.
+        bits = self.frame.positions(rows).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(
+            self.key
+        )
+        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+            bits = (bits ^ bits >> np.uint64(shift)) * np.uint64(factor)
+        return (self.leading[rows] + ((bits >> np.uint64(28)) + 0.5) * 2.0**-36) / _STEPS
