@@ -12,7 +12,7 @@ from ssppy.models.estimate import NOT_ESTIMABLE, Estimate
 from ssppy.models.priors import Group, Prior
 
 _LEAST_DF = 4  # with fewer, the coefficients have no posterior variance
-_GRID, _THINNING, _NEGLIGIBLE = 4097, 16, 30.0
+_GRID, _THINNING, _NEGLIGIBLE = 2049, 16, 30.0
 
 
 @dataclass(frozen=True)
@@ -131,7 +131,7 @@ class Mixture:
         centres, spreads = self._means @ self._loadings.T, np.sqrt(self._variances @ self._loadings.T**2)
         ends = centres + special.ndtri(probability) * spreads
         low, high, spreads = ends.min(axis=0), ends.max(axis=0), np.maximum(spreads, 1e-300)
-        for _ in range(50):
+        for _ in range(32):
             middle = (low + high) / 2
             below = self._weights @ special.ndtr((middle - centres) / spreads) < probability
             low, high = np.where(below, middle, low), np.where(below, high, middle)

@@ -1,7 +1,7 @@
 """The random matrices S of the sketches. A row's column of S depends on its position alone."""
 
-import math
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +10,8 @@ from scipy import linalg, sparse
 from ssppy.sampling.uniforms import RowUniforms
 
 SPARSE_ENTRIES = 8
-_SIGNS_OF_BYTE = 1.0 - 2.0 * np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1)
-_SIGN_CELLS = 65_536  # signs unpacked at a time: they must stay in the processor's cache
+_CACHED_ROWS = 16_384
+_SIGN_CELLS = 131_072  # signs unpacked at a time: they must stay in the processor's cache
 _SIDE = 64
 _HADAMARD = linalg.hadamard(_SIDE).astype(float)
 _TILE, _TILE_COLUMNS, _TILE_BITS = _SIDE**2, 8, 40
@@ -34,6 +34,21 @@ class Piece(NamedTuple):
         drawn = stream.generator_at(self.span.start, per_row).random((len(self.span), per_row))
         return drawn if self.kept is None else drawn[self.kept]
 
+    def parts(self, length: int) -> Iterator["Piece"]:
+        """At least one, each spanning at most `length` positions."""
+        for start in range(0, max(len(self.span), 1), length):
+            rows, kept = slice(start, start + length), None
+            if self.kept is not None:
+                rows = slice(*np.searchsorted(self.kept, [start, start + length]))
+                kept = self.kept[rows] - start
+            yield Piece(
+                self.span[start : start + length],
+                kept,
+                [column[rows] for column in self.numbers],
+                [(cells[rows], None if by is None else by[rows], count) for cells, by, count in self.lookups],
+                None if self.scale is None else self.scale[rows],
+            )
+
     def scaled(self, values: np.ndarray) -> np.ndarray:
         return values if self.scale is None else values * self.scale
 
@@ -44,17 +59,22 @@ Projection = Callable[[Piece, RowUniforms, int], np.ndarray]
 
 def sign_embedding(entries: int, piece: Piece, stream: RowUniforms, size: int) -> np.ndarray:
     """Each row is added, with a random sign, to one row in each of `entries` bands. CountSketch has one."""
-    entries, n = min(entries, size), piece.n
-    edges = np.arange(entries + 1, dtype=np.int32) * size // entries
+    entries = min(entries, size)
+    parts = [piece] if entries == 1 else piece.parts(max(_CACHED_ROWS, 4 * size))
+    return functools.reduce(np.add, (_embedded(entries, part, stream, size) for part in parts))
+
+
+def _embedded(entries: int, piece: Piece, stream: RowUniforms, size: int) -> np.ndarray:
+    n, edges = piece.n, np.arange(entries + 1, dtype=np.int32) * size // entries
     drawn = piece.uniforms(stream, entries)
-    drawn *= 2 * np.diff(edges)
+    drawn *= 2.0 * np.diff(edges)
     rows = drawn.astype(np.int32)
-    values = np.multiply(rows & 1, 2 / math.sqrt(entries), out=drawn)
-    values -= 1 / math.sqrt(entries)
+    values = np.array([entries**-0.5, -(entries**-0.5)]).take(rows & 1, out=drawn, mode="clip")
     if piece.scale is not None:
         values *= piece.scale[:, None]
     rows >>= 1
-    rows += edges[:-1]
+    if entries > 1:
+        rows += edges[:-1]
     starts = np.arange(0, entries * n + 1, entries, dtype=np.int32)
     embedding = sparse.csc_array((values.ravel(), rows.ravel(), starts), shape=(size, n))
     columns = [np.ones(n), *piece.numbers]
@@ -72,35 +92,39 @@ def sign_embedding(entries: int, piece: Piece, stream: RowUniforms, size: int) -
 def rademacher(piece: Piece, stream: RowUniforms, size: int) -> np.ndarray:
     """Every entry is an independent sign: one random bit."""
     words = -(-size // 64)
-    bits, step = stream.generator_at(piece.span.start, words).bit_generator, max(32, _SIGN_CELLS // size)
-    dense = np.zeros((1 + len(piece.numbers), 64 * words))
-    by_cell = [np.zeros((count, 64 * words)) for _, _, count in piece.lookups]
-    signs = np.empty((step, 8 * words, 8))
-    scale = piece.scaled(np.full(piece.n, size**-0.5))
-    for start in range(0, len(piece.span), 64 * step):
-        stop = min(start + 64 * step, len(piece.span))
-        drawn = bits.random_raw((stop - start, words)).astype("<u8", copy=False).view(np.uint8)
-        rows = slice(start, stop)
-        if piece.kept is not None:
-            rows = slice(*np.searchsorted(piece.kept, [start, stop]))
-            drawn = drawn[piece.kept[rows] - start]
-        block = np.array([scale[rows], *(column[rows] * scale[rows] for column in piece.numbers)])
-        for first in range(0, len(drawn), step):
-            some = drawn[first : first + step]
-            unpacked = _SIGNS_OF_BYTE.take(some, axis=0, out=signs[: len(some)], mode="clip")
-            dense += block[:, first : first + step] @ unpacked.reshape(len(some), -1)
-        for (cells, multiplier, _), total in zip(piece.lookups, by_cell):
-            _add_by_cell(
-                total, cells[rows], block[0] * (1 if multiplier is None else multiplier[rows]), drawn
+    step, dense = max(16, _SIGN_CELLS // size), np.zeros((size, 1 + len(piece.numbers)))
+    by_cell, buffer = [np.zeros((count, size)) for _, _, count in piece.lookups], np.empty((step, size))
+
+    def signs(packed: np.ndarray) -> np.ndarray:
+        bits = np.unpackbits(packed, axis=1, count=size).view(np.int8)
+        np.negative(bits, out=bits)
+        return np.bitwise_or(bits, 1, out=bits)
+
+    def as_floats(small: np.ndarray) -> np.ndarray:
+        buffer[: len(small)] = small
+        return buffer[: len(small)]
+
+    for part in piece.parts(256 * step):
+        raw = stream.generator_at(part.span.start, words).bit_generator.random_raw((len(part.span), words))
+        drawn = (raw if part.kept is None else raw[part.kept]).astype("<u8", copy=False).view(np.uint8)
+        scale = part.scaled(np.full(part.n, size**-0.5))
+        block = np.array([scale, *(column * scale for column in part.numbers)]).T
+        for start in range(0, part.n, 8 * step):
+            small = signs(drawn[start : start + 8 * step])
+            for first in range(0, len(small), step):
+                dense += (
+                    as_floats(small[first : first + step]).T @ block[start + first : start + first + step]
+                )
+        for (cells, multiplier, _), total in zip(part.lookups, by_cell):
+            values, order = (
+                scale if multiplier is None else scale * multiplier,
+                np.argsort(cells, kind="stable"),
             )
-    return np.concatenate([dense, *by_cell])[:, :size]
-
-
-def _add_by_cell(total: np.ndarray, cells: np.ndarray, values: np.ndarray, drawn: np.ndarray) -> None:
-    order = np.argsort(cells, kind="stable")
-    present, starts = np.unique(cells[order], return_index=True)
-    for cell, rows in zip(present, np.split(order, starts[1:])):
-        total[cell] += values[rows] @ _SIGNS_OF_BYTE.take(drawn[rows], axis=0).reshape(len(rows), -1)
+            # Runs of rows in one cell, none longer than the buffer.
+            starts = np.union1d(np.unique(cells[order], return_index=True)[1], range(0, part.n, step))
+            for rows in np.split(order, starts[1:]) if part.n else ():
+                total[cells[rows[0]]] += values[rows] @ as_floats(signs(drawn[rows]))
+    return np.concatenate([dense.T, *by_cell])
 
 
 def hadamard(piece: Piece, stream: RowUniforms, size: int) -> np.ndarray:
