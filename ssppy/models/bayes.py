@@ -13,6 +13,7 @@ from ssppy.models.priors import Group, Prior
 
 _LEAST_DF = 4  # with fewer, the coefficients have no posterior variance
 _GRID, _THINNING, _NEGLIGIBLE = 2049, 16, 30.0
+_PRECISION = 1e-9  # of a quantile, in standard deviations
 
 
 @dataclass(frozen=True)
@@ -131,7 +132,8 @@ class Mixture:
         centres, spreads = self._means @ self._loadings.T, np.sqrt(self._variances @ self._loadings.T**2)
         ends = centres + special.ndtri(probability) * spreads
         low, high, spreads = ends.min(axis=0), ends.max(axis=0), np.maximum(spreads, 1e-300)
-        for _ in range(32):
+        halvings = np.log2(np.max((high - low) / spreads.min(axis=0)) / _PRECISION + 1)
+        for _ in range(min(int(halvings) + 1, 60)):
             middle = (low + high) / 2
             below = self._weights @ special.ndtr((middle - centres) / spreads) < probability
             low, high = np.where(below, middle, low), np.where(below, high, middle)

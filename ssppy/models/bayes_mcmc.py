@@ -103,15 +103,22 @@ def _whitened(
 ) -> tuple[Any, Any]:
     """u, from free variables that are standard normal if the priors are normal, so that no funnel is left."""
     p = len(evidence.coef)
-    precision, pull = np.eye(p), np.zeros(p)
+    free, precision, pull = pm.Flat("_coef", shape=p), np.eye(p), np.zeros(p)
+    if not groups:
+        return free, 0.0
     for group, scale in zip(groups, scales):
         known = np.ones(len(group.centre)) if group.scale is None else group.scale
         loadings = group.contrasts @ evidence.root / known[:, None]
         strength = scale**-2 if group.scale is None else 1.0
-        precision = precision + strength * (loadings.T @ loadings)
-        pull = pull + strength * ((group.centre - group.contrasts @ evidence.coef) / known @ loadings)
-    free = pm.Flat("_coef", shape=p)
-    factor = pt.linalg.cholesky(pt.as_tensor(precision), on_error="nan")
-    centre = pt.linalg.solve_triangular(factor, pt.as_tensor(pull), lower=True, b_ndim=1)
+        target = (group.centre - group.contrasts @ evidence.coef) / known @ loadings
+        if len(groups) == 1:
+            # One rotation makes the precision diagonal at every scale, so no step needs a decomposition.
+            _, sizes, axes = np.linalg.svd(loadings)
+            along = 1 + strength * np.pad(sizes**2, (0, p - len(sizes)))
+            u = pt.dot(strength * (axes @ target) / along + free / pt.sqrt(along), axes)
+            return u, -pt.sum(pt.log(along)) / 2
+        precision, pull = precision + strength * (loadings.T @ loadings), pull + strength * target
+    factor = pt.linalg.cholesky(precision, on_error="nan")
+    centre = pt.linalg.solve_triangular(factor, pull, lower=True, b_ndim=1)
     u = pt.linalg.solve_triangular(factor.T, centre + free, lower=False, b_ndim=1)
     return u, -pt.sum(pt.log(pt.diag(factor)))

@@ -49,7 +49,7 @@ class Merged:
         return self.exact if self.robust is None else replace(self.exact, cov=self.robust)
 
     def with_covariance(self, dataset: Dataset, cov_type: str) -> "Merged":
-        if cov_type == "nonrobust":
+        if cov_type == "nonrobust" or self.whole.tally.n <= len(self.exact.coef):
             return self
         exact, model = self.exact, self.model
         unit = _dispersion(model, self.solved, self.whole.tally.n)
@@ -62,7 +62,7 @@ class Merged:
     ) -> "Merged":
         """Random blocks are doubled until each can be fitted and their average holds, as one block does."""
         tally, p = self.whole.tally, len(self.exact.coef)
-        size = max(10_000, 200 * p) if obs_per_block is None else obs_per_block
+        size = asked = max(10_000, 200 * p) if obs_per_block is None else obs_per_block
         if min(size, tally.n) <= p:
             limit = f"obs_per_block is {size}" if size <= p else f"The data has {tally.n} usable rows"
             raise SsppyError(f"{limit}, but a block needs more rows than the model's {p} coefficients.")
@@ -78,7 +78,7 @@ class Merged:
                 size *= 2
         one, n = self.with_covariance(dataset, cov_type).estimate, tally.n
         average = Average(n * one.coef, n**2 * one.cov, n, 1, self.solved.rss)
-        return replace(state, average=average, obs_per_block=max(size, n))
+        return replace(state, average=average, obs_per_block=max(asked, n))
 
     def _blocks(self, dataset: Dataset, n: int, n_read: int, size: int, stream: RowUniforms) -> Average:
         fit, count = BlockFitter(self.model, dataset.variables, self.exact, self.cov_type), -(-n // size)

@@ -26,7 +26,7 @@ METHODS: dict[str, Projection] = {
     "sparse": partial(projections.sign_embedding, projections.SPARSE_ENTRIES),
 }
 MISSES = 0.01  # the share of seeds that may miss 1 + epsilon
-_MOST_CELLS = 200_000_000
+_MOST_CELLS = 50_000_000
 
 
 def size_by_r(method: str, epsilon: float, d: int) -> int:

@@ -1,4 +1,5 @@
 import importlib.util
+import itertools
 import pickle
 import sys
 
@@ -116,6 +117,26 @@ def test_a_hierarchical_prior_pools_levels_that_do_not_differ():
     assert fit.trace.posterior["group"].values.tolist() == ["k"]
     assert (fit.diagnostics["Rhat"] < 1.05).all()
     np.testing.assert_allclose(fit.coef, fit.trace.posterior["coef"].mean(["chain", "draw"]))
+
+
+@needs_pymc
+def test_two_hierarchical_groups_against_their_marginal_likelihood():
+    fit = mr_regression("count ~ g + h", DATA[:300], family="poisson")
+    trace = fit.posterior(HierarchicalPrior(), **QUICK)
+    groups, information = fit._evidence().groups(HierarchicalPrior()), np.linalg.inv(fit.cov)
+    contrasts = np.vstack([group.contrasts for group in groups])
+    seen, noise = contrasts @ fit.coef, contrasts @ fit.cov.to_numpy() @ contrasts.T
+    widths = np.sqrt([np.mean((seen**2 + np.diag(noise))[part]) for part in (slice(3), slice(3, 4))])
+    # Equal steps in the half-Cauchy priors' probability leave the likelihood as the weight.
+    steps, means, weights = stats.halfcauchy.ppf(np.arange(0.5, 30) / 30), [], []
+    for scales in itertools.product(*np.outer(widths, steps)):
+        variances = np.repeat(scales, [3, 1]) ** 2
+        weights.append(stats.multivariate_normal.pdf(seen, cov=noise + np.diag(variances)))
+        means.append(
+            np.linalg.solve(information + contrasts.T / variances @ contrasts, information @ fit.coef)
+        )
+    sampled = trace.posterior["coef"].mean(["chain", "draw"]).to_numpy()
+    np.testing.assert_allclose((sampled - np.average(means, 0, weights)) / fit.bse, 0, atol=0.15)
 
 
 def test_without_pymc_the_error_names_the_extra(monkeypatch):
