@@ -132,7 +132,7 @@ class _Reader:
             elif text not in _TERM_OPERATORS:
                 raise FormulaError(
                     f"{text!r} cannot join terms in {self.formula!r}. Wrap arithmetic and conditions in I(), "
-                    "as in I(x > 0 | z > 0); for groups use factor(g), since there are no random effects."
+                    "as in I(x > 0 | z > 0)."
                 )
             out.append(text)
             at = end + 1
@@ -172,7 +172,9 @@ def _is_condition(tokens: list[Token], opener: int) -> bool:
     inside = tokens[opener + 1 : _closing(tokens, opener)]
     top = {inside[at].text for at in _top_level(inside)}
     if "|" in top and inside[0].text in ("0", "1"):
-        return False
+        raise FormulaError(
+            "There are no random effects such as (1 | g). For a fixed effect, write factor(g)."
+        )
     return bool(top & (_COMPARISONS | {"&", "|", "%%", "%/%"}))
 
 

@@ -131,13 +131,15 @@ def _take_steps(run: Run, rare: RareFeatures, options: RareOptions, n_plt: int) 
         if options.weighted:  # these floors depend on the response, which an unweighted fit cannot allow
             run.take_pilot(size, balanced=False, floors_only=True)
         by_features = options.criterion == "BL-Uni"
-        scores = BalanceScores(run.model, rare, by_features, options.balance_y_ssp, options.balance_y_all)
-        run.take_draw(scores, size, 1.3 * size / run.n_candidates)
+        scores = BalanceScores.of(
+            run.model, rare, size, by_features, options.balance_y_ssp, options.balance_y_all
+        )
+        run.take_draw(scores, size, guess=1.0)
         return
     run.take_pilot(n_plt, options.balance_y_plt, floors_only=options.balance_x_plt)
     if options.balance_x_plt:
-        scores = BalanceScores(run.model, rare, True, options.balance_y_plt)
-        run.take_draw(scores, n_plt, 1.3 * n_plt / run.tally.n, last=False)
+        scores = BalanceScores.of(run.model, rare, n_plt, True, options.balance_y_plt)
+        run.take_draw(scores, n_plt, guess=1.0, last=False)
     optimal, guess = run.optimal_scores(partial(two_step, options.criterion, rare), options.weighted_pilot)
     run.take_draw(optimal, size, guess, solves=run.plan.control["poi_method"] == "exact")
 

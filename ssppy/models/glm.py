@@ -208,6 +208,10 @@ class Binomial(Glm):
         known.failure, known.classes = levels[0], self.classes[: 2 if known.binary else 3]
         return known, [min(at, 1) if known.binary else self.classes.index(v) for at, v in enumerate(levels)]
 
+    def _variance(self, mu: np.ndarray) -> np.ndarray:
+        # The family clips the mean, which leaves separated rows enough curvature to stall Newton's method.
+        return mu * (1 - mu) if self.canonical else super()._variance(mu)
+
     def _is_valid(self, mu: np.ndarray) -> bool:
         return super()._is_valid(mu) and mu.max(initial=0) <= 1
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ssppy.errors import FitError
 from ssppy.formula.basis import independent_columns
 from ssppy.formula.dataset import Dataset
 from ssppy.models.estimate import Estimate
@@ -37,20 +38,21 @@ class Refiner:
         coef = coef[:, sample.basis.columns].ravel()
         rows = AllRows(dataset, sample.basis, self.solver.model)
         if len(sample.basis) == len(start.basis) and self.variances.any():
-            coef = self._cheap_steps(rows, sample, coef, _MOST_CHEAP_STEPS, until_near=True)[1]
+            coef = self._cheap_steps(rows, sample, coef, _MOST_CHEAP_STEPS, until_near=True)[-1]
         return self.solver.finish(rows, sample, coef, self.n, robust)
 
     def partial(self, dataset: Dataset, start: Estimate, steps: int) -> tuple[Estimate, np.ndarray]:
         """The fit after `steps` passes, and the covariance of its distance from the full-data fit."""
-        model, sample = self.solver.model, self.sample.keeping(start.basis.columns)
-        before, coef = self._cheap_steps(AllRows(dataset, sample.basis, model), sample, start.coef, steps)
+        sample = self.sample.keeping(start.basis.columns)
+        rows = AllRows(dataset, sample.basis, self.solver.model)
+        before, gradient, coef = self._cheap_steps(rows, sample, start.coef, steps)
         influence = self.solver.influence(sample, coef, self.weights)
-        # What remains is the sample's error in telling how the gradient changed over the last step.
+        # What remains is the sample's error in telling how the gradient changed over the last step, and any
+        # part of the gradient that the step left unspent.
         change = self._scores(sample, coef) - self._scores(sample, before)
+        unspent = gradient + stacked_gradient(sample.block, change)
         meat = stacked_gram(sample.block, outer(change * self.variances / self.weights**2, change))
-        remaining = influence.bread @ meat @ influence.bread
-        if before is coef:
-            remaining = influence.cov(self.variances)
+        remaining = influence.bread @ (meat + np.outer(unspent, unspent)) @ influence.bread
         return Estimate(
             sample.basis, coef, influence.cov(self.weights) + remaining, influence.flat
         ), remaining
@@ -61,21 +63,25 @@ class Refiner:
 
     def _cheap_steps(
         self, rows: AllRows, sample: Sample, coef: np.ndarray, steps: int, until_near: bool = False
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The last two points. A step that raises the loss is halved; if none can be taken, both are the start."""
-        best, best_loss = coef, np.inf
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The best point checked, the gradient there, and the step's end. A step that raises the loss is halved."""
+        best, best_loss, gradient = coef, np.inf, np.zeros(len(coef))
         for _ in range(steps):
             sums = evaluate(self.solver.model, rows, coef, order=1)
             if not sums.loss < best_loss + 1e-12 * abs(best_loss):
-                if until_near or coef is best:
-                    return best, best
+                if until_near:
+                    return best, gradient, best
+                if coef is best:
+                    raise FitError(
+                        "The fit gives some rows no valid mean, so no cheap step exists. Use refine()."
+                    )
                 coef = (best + coef) / 2
                 continue
-            best, best_loss = coef, sums.loss
+            best, best_loss, gradient = coef, sums.loss, sums.gradient
             own = stacked_gradient(sample.block, self._scores(sample, coef))
-            coef = self.solver.tilted(sample, coef, sums.gradient - own)
+            coef = self.solver.tilted(sample, coef, gradient - own)
             # The step's squared length in standard errors. The next would be some hundred times less.
             unit = (2 * sums.loss if self.solver.model.has_dispersion else sums.weight) / sums.n
-            if until_near and sums.gradient @ (coef - best) < 0.05 * unit:
+            if until_near and gradient @ (coef - best) < 0.05 * unit:
                 break
-        return best, coef
+        return best, gradient, coef

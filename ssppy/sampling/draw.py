@@ -86,7 +86,7 @@ def draw(
         parts, rest, rest_by_cell = dataset.fold(work, add, "Drawing")
         chunks, score_parts, uniform_parts = zip(*parts)
         score, uniform = np.concatenate(score_parts), np.concatenate(uniform_parts)
-        scale = solve_scale(score, size, rest=rest) if solves else guess
+        scale = solve_scale(score, size, rest=rest) if solves and np.isfinite(guess) else guess
 
     frame, chance = dataset.frame(Chunk.concatenate(chunks)), np.minimum(1, scale * score)
     top_ups = {}

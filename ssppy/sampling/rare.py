@@ -80,10 +80,6 @@ class RareFeatures:
     def balance(self, frame: Frame) -> np.ndarray:
         return self.times(frame, self.balance_slopes) + max(len(self.columns), 1)
 
-    def balance_by_class(self) -> np.ndarray:
-        """The sum of the balance score over each class's rows."""
-        return self.counts @ self.balance_slopes + max(len(self.columns), 1) * self.strata.counts[()][0]
-
 
 def _values_by_cell(design: Design, strata: Strata, term: Group) -> np.ndarray:
     values = np.ones((1, 1))

@@ -11,8 +11,11 @@ from ssppy.formula.frame import Frame
 from ssppy.models.model import Model, Observed
 from ssppy.models.rows import Sample
 from ssppy.sampling.criteria import a_optimal, absolute_score, l_optimal
+from ssppy.sampling.draw import solve_scale
 from ssppy.sampling.rare import RareFeatures
 from ssppy.sampling.scores import Measure
+
+_ALL = 1e9  # a factor large enough to take every row
 
 
 @dataclass(frozen=True)
@@ -36,23 +39,45 @@ class RareOptions:
 
 @dataclass(frozen=True)
 class BalanceScores:
-    """The balance score, or 1, with each class's total made equal if `equal_classes`. They average 1."""
+    """The balance score, or 1, times a factor for the row's class. They are scaled to be about the chances."""
 
     model: Model
-    rare: RareFeatures
-    by_features: bool
-    equal_classes: bool
-    keeps_events: bool = False
+    rare: RareFeatures | None
+    by_class: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        model: Model,
+        rare: RareFeatures,
+        size: int,
+        by_features: bool,
+        equal_classes: bool,
+        keeps_events: bool = False,
+    ) -> "BalanceScores":
+        # As if no row had two features, each class is a few groups of rows with one score each.
+        totals, counts = rare.strata.counts[()][0], rare.counts * by_features
+        groups = np.column_stack([np.maximum(totals - counts.sum(axis=1), 0), counts])
+        scores = (
+            np.append(0, rare.balance_slopes) + max(len(rare.columns), 1)
+            if by_features
+            else np.ones(groups.shape[1])
+        )
+        if keeps_events:
+            by_class = [min(solve_scale(scores, size, groups[0]), _ALL), np.inf]
+        elif equal_classes:
+            sizes = np.maximum(size / 2, size - totals[::-1])
+            by_class = [min(solve_scale(scores, each, group), _ALL) for each, group in zip(sizes, groups)]
+        else:
+            by_class = [min(solve_scale(scores, size, groups.sum(axis=0)), _ALL)]
+        return cls(model, rare if by_features else None, np.array(by_class))
 
     def __call__(self, frame: Frame, classes: np.ndarray | None = None) -> np.ndarray:
-        counts = self.rare.strata.counts[()][0]
-        totals = self.rare.balance_by_class() if self.by_features else counts
-        scores = self.rare.balance(frame) if self.by_features else np.ones(len(frame))
-        if not (self.equal_classes or self.keeps_events):
-            return scores * (counts.sum() / totals.sum())
-        by_class = [counts[0] / totals[0], np.inf] if self.keeps_events else counts.sum() / 2 / totals
-        return scores * np.take(
-            by_class, self.model.class_of(self.model.observe(frame).y) if classes is None else classes
+        scores = self.rare.balance(frame) if self.rare else np.ones(len(frame))
+        if len(self.by_class) == 1:
+            return scores * self.by_class[0]
+        return scores * self.by_class.take(
+            self.model.class_of(self.model.observe(frame).y) if classes is None else classes
         )
 
 
