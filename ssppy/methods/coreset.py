@@ -113,10 +113,11 @@ def _measures(kind: Kind, run: Run, pilot: Sample, rows: AllRows) -> Mixture:
     sensitivity = Sensitivity.learn(kind.power, isinstance(kind, PowerLoss), pilot, rows)
     if isinstance(kind, Poisson):
         # Sensitivity bounds the loss everywhere. The rest of the draw goes where it sharpens the minimum.
-        return [(0.25, sensitivity), (0.75, _by_influence(run, pilot))]
+        return [(0.15, sensitivity), (0.85, _by_influence(run, pilot))]
     if isinstance(kind, Logistic):
-        by_class = 1 / np.maximum(run.class_counts, 1)
-        return [(0.75, partial(_root, sensitivity)), (0.25, partial(_by_class, run.model, by_class))]
+        # The root alone would often miss a few far rows in a small coreset, and a rare class in any.
+        by_class = partial(_by_class, run.model, 1 / np.maximum(run.class_counts, 1))
+        return [(0.5, partial(_root, sensitivity)), (0.25, sensitivity), (0.25, by_class)]
     return [(1.0, sensitivity)]
 
 

@@ -23,7 +23,7 @@ from ssppy.results.subsample_summary import usage_notes
 from ssppy.results.summary import call_text, percent
 from ssppy.sampling.criteria import a_optimal, absolute_score
 from ssppy.sampling.d_optimal_rows import DOptimal
-from ssppy.sampling.design_estimator import DesignEstimator, certain_stage
+from ssppy.sampling.design_estimator import DesignEstimator, UniformDraw, certain_stage
 from ssppy.sampling.draw import LEVEL_FLOOR
 from ssppy.sampling.estimator import HAUSMAN_LEVEL, PooledFit
 from ssppy.sampling.extremes import Iboss, IbossQuantile, Mahalanobis, Simplified
@@ -99,21 +99,23 @@ def ssp_lm(
     with open_dataset(formula, data, needs_response=False, **options) as dataset:
         measured = dataset.variables.response is not None
         rule = rule_type(dataset.variables, n_ssp) if rule_type else None
-        kept = PILOT_ROWS if rule is None else pilot_size(n_ssp, 1 << 62) if measured else 0
         run = Run(
             Carrying.of(dataset, rule.riders.values() if rule else ()),
             glm_for("gaussian") if measured else NoResponse(),
-            Plan(kept, n_ssp, None, {"alpha": UNIFORM_SHARE, "b": None}),
+            Plan(0 if rule else PILOT_ROWS, n_ssp, None, {"alpha": UNIFORM_SHARE, "b": None}),
             generator(rng),
             LinearSolver,
         )
         if n_ssp < min(run.tally.n, (least := len(run.design.names) + measured)):
             raise SsppyError(f"n_ssp must be at least {least} for this formula's columns, not {n_ssp}.")
         if rule is not None and n_ssp < run.tally.n:
-            picked = rule.pick(run.dataset, run.design)
             if not measured:
+                picked = rule.pick(run.dataset, run.design)
                 return _selection(run, call, picked, np.ones(len(picked.rows)))
-            fit: Any = _design_fit(run, call, picked, likelihood, pilot_size(n_ssp, run.tally.n))
+            check = UniformDraw(run.strata, pilot_size(n_ssp, run.tally.n), run.rng)
+            picked = rule.pick(Carrying.of(run.dataset, [check.rider]), run.design)
+            run.stages.append(check.stage())
+            fit: Any = _design_fit(run, call, picked, likelihood)
             fit._rule, fit._pilot_size, fit.comp_time = type(rule), pilot_size, time.perf_counter() - started
             return fit
         if n_ssp >= run.tally.n:
@@ -171,14 +173,13 @@ def _selection(run: Run, call: str, picked: Picked, weights: np.ndarray) -> Sele
     )
 
 
-def _design_fit(run: Run, call: str, picked: Picked, likelihood: str, n_plt: int) -> DesignFit:
+def _design_fit(run: Run, call: str, picked: Picked, likelihood: str) -> DesignFit:
     """Least squares on the picked rows; or, if that cannot be trusted, a weighted fit with a further draw."""
 
     def pooled() -> DesignEstimator:
         stages = [*run.stages, certain_stage(picked.rows)]
         return DesignEstimator(run.solver, run.design, Pool.of(stages, run.dataset.variables, run.model))
 
-    run.take_pilot(n_plt, balanced=False)
     estimator, n_checked, fit = pooled(), len(run.stages[0].rows), None
     if (lost := estimator.unresolved()) and likelihood == "unweighted":
         raise FitError(f'The picked rows cannot estimate {", ".join(lost)}. Use criterion="D".')

@@ -6,11 +6,16 @@ from functools import partial
 import numpy as np
 
 from ssppy.data.chunk import Chunk
+from ssppy.data.source import add
 from ssppy.formula.basis import independent_columns
 from ssppy.formula.frame import Frame
+from ssppy.formula.riders import Rider
 from ssppy.models.rows import Sample
 from ssppy.sampling.estimator import Estimator
 from ssppy.sampling.stage import Chance, Stage
+from ssppy.sampling.strata import Strata
+from ssppy.sampling.survey import PilotChances, pilot_chances
+from ssppy.sampling.uniforms import RowUniforms
 
 
 def certain_stage(rows: Chunk) -> Stage:
@@ -18,8 +23,27 @@ def certain_stage(rows: Chunk) -> Stage:
     return Stage(rows, partial(_among, rows.positions()))
 
 
-def _among(positions: np.ndarray, frame: Frame, classes: np.ndarray) -> Chance:
+def _among(positions: np.ndarray, frame: Frame, classes: np.ndarray | None) -> Chance:
     return Chance(np.isin(frame.positions(), positions).astype(float))
+
+
+class UniformDraw:
+    """A uniform draw with floors for the levels. `stage` is ready once `rider` has made its pass."""
+
+    def __init__(self, strata: Strata, size: int, rng: np.random.Generator) -> None:
+        self._chances = pilot_chances(strata, size, balanced=False)
+        self.rider = Rider(partial(_drawn, self._chances, RowUniforms.drawn_from(rng)), add)
+
+    def stage(self) -> Stage:
+        return Stage(Chunk.concatenate(self.rider.result), partial(_of_one_class, self._chances))
+
+
+def _of_one_class(chances: PilotChances, frame: Frame, classes: np.ndarray | None) -> Chance:
+    return chances(frame, np.zeros(len(frame), np.int8))
+
+
+def _drawn(chances: PilotChances, uniforms: RowUniforms, frame: Frame) -> list[Chunk]:
+    return [frame.take(chances.select(frame, np.zeros(len(frame), np.int8), uniforms.lazily(frame)))]
 
 
 class DesignEstimator(Estimator):

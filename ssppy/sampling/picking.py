@@ -86,5 +86,5 @@ def squared_lengths(basis: Basis, length: Quadratic, frame: Frame) -> Any:
     """To single precision, so that rows that tie do so however the rounding of their block fell."""
     lengths = np.empty(len(frame), np.float32)
     for block in basis.blocks(frame):
-        np.minimum(length(block), 1e38, out=lengths[block.rows], casting="same_kind")
+        np.minimum(length(block, last_use=True), 1e38, out=lengths[block.rows], casting="same_kind")
     return lengths

@@ -34,5 +34,7 @@ def _priorities(scores: Scores, uniforms: RowUniforms, frame: Frame) -> Iterator
     yield uniforms.of(frame) / scores(frame, None), True
 
 
-def _chances(scores: Scores, scale: float, reserved: np.ndarray, frame: Frame, classes: np.ndarray) -> Chance:
+def _chances(
+    scores: Scores, scale: float, reserved: np.ndarray, frame: Frame, classes: np.ndarray | None
+) -> Chance:
     return Chance(scale * scores(frame, None), np.isin(frame.positions(), reserved).astype(float))
