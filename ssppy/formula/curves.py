@@ -2,8 +2,10 @@
 
 import functools
 import itertools
+import math
 import operator
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -80,6 +82,8 @@ def _knots(x: Whole, n_inner: int, inner: Any, boundary: Any, degree: int) -> np
     inner = np.sort(combine(inner))
     if low == high or np.any((inner <= low) | (inner >= high)):
         raise ValueError("its knots must lie inside the range of the values; lower df, or give knots=")
+    if np.any(inner[degree:] == inner[:-degree]):
+        raise ValueError("so many of its knots coincide that it would jump; lower df, or give knots=")
     return np.concatenate([[low] * (degree + 1), inner, [high] * (degree + 1)])
 
 
@@ -103,7 +107,7 @@ def _bs(
         boundary_knots = _bounds(x, lower_bound, upper_bound)
     every = _knots(x, 0 if df is None else int(df) - degree - intercept, knots, boundary_knots, degree)
     columns = np.eye(len(every) - degree - 1)[:, 0 if intercept else 1 :]
-    return Call(_spline, (x.node, BSpline(every, columns, degree), False), keeps_gaps=True)
+    return Call(Piecewise.of(BSpline(every, columns, degree), False), (x.node,), keeps_gaps=True)
 
 
 def _bounds(x: Whole, low: float | None, high: float | None) -> list[float]:
@@ -117,16 +121,46 @@ def _ns(
     columns = np.eye(len(every) - 4)[:, 0 if intercept else 1 :]
     bending = BSpline(every, columns, 3)(every[[0, -1]], nu=2)
     straight_at_ends = np.linalg.qr(bending.T, "complete")[0][:, 2:]
-    return Call(_spline, (x.node, BSpline(every, columns @ straight_at_ends, 3), True), keeps_gaps=True)
+    return Call(Piecewise.of(BSpline(every, columns @ straight_at_ends, 3), True), (x.node,), keeps_gaps=True)
 
 
-def _spline(x: Any, spline: BSpline, linear_outside: bool) -> dict[str, np.ndarray]:
-    x = number(x)
-    nearest = np.clip(x, spline.t[0], spline.t[-1]) if linear_outside else x
-    values = spline(nearest)
-    if linear_outside and (outside := np.flatnonzero(np.abs(x - nearest) > 0)).size:
-        values[outside] += (x - nearest)[outside, None] * spline(nearest[outside], nu=1)
-    return _numbered(values.T)
+@dataclass
+class Piecewise:
+    """A spline as a sum over its pieces of powers of the distance run along each.
+
+    It takes half the time of SciPy's evaluation, and lets other threads run.
+    """
+
+    starts: np.ndarray
+    reach: np.ndarray  # the least and the most distance from each start
+    coefficients: np.ndarray  # by column of the basis, then by power and piece, after a constant
+
+    @classmethod
+    def of(cls, spline: BSpline, linear_outside: bool) -> "Piecewise":
+        knots, powers = np.unique(spline.t), np.arange(1, spline.k + 1)
+        # Two more pieces run outward from the boundary knots.
+        starts = np.append(knots[0], knots)
+        reach = np.array([[-np.inf, *np.zeros(len(knots))], [0, *np.diff(knots), np.inf]])
+        taylor = np.array([spline(starts, nu=power) / math.factorial(power) for power in powers.tolist()])
+        if linear_outside:
+            taylor[1:, [0, -1]] = 0
+        return cls(starts[:, None], reach[..., None], np.vstack([spline(knots[0]), *taylor]).T)
+
+    def __call__(self, x: Any) -> dict[str, np.ndarray]:
+        x, step = number(x), 8192
+        values = np.empty((len(self.coefficients), len(x)))
+        buffer = np.ones((self.coefficients.shape[1], min(step, len(x))))
+        for start in range(0, len(x), step):
+            terms = buffer[:, : len(x) - start]
+            run, *higher = np.split(terms[1:], (len(terms) - 1) // len(self.starts))
+            np.subtract(x[start : start + step], self.starts, out=run)
+            np.clip(run, *self.reach, out=run)
+            for lower, power in zip([run, *higher], higher):
+                np.multiply(lower, run, out=power)
+            part = self.coefficients @ terms
+            # A basis function must be exactly zero off its support, or it could not be seen to be aliased.
+            np.multiply(part, np.abs(part) > 1e-14, out=values[:, start : start + step])
+        return _numbered(values)
 
 
 def _regression_spline(
