@@ -44,7 +44,7 @@ print(from_files.summary())
 # row's random number is tied to its position, so the same `rng` draws the same rows.
 
 # %%
-with Client(processes=False, n_workers=2, dashboard_address=None, host="127.0.0.1"):
+with Client(processes=False, n_workers=2, protocol="tcp", host="127.0.0.1", dashboard_address=None):
     on_dask = ssppy.ssp_relogit(formula, dd.read_parquet(folder), n_plt=1000, n_ssp=5000, rng=1)
     exact = on_dask.refine()
 
