@@ -185,7 +185,7 @@ def _design_fit(run: Run, call: str, picked: Picked, likelihood: str) -> DesignF
         raise FitError(f'The picked rows cannot estimate {", ".join(lost)}. Use criterion="D".')
     if likelihood != "weighted" and not lost:
         fit = estimator.fit(likelihood)
-    pilot = estimator.only(slice(1)).fit("weighted").estimate
+    pilot = estimator.uniform_fit()
     p_value = fit.hausman_p if fit else None
     if fit is None or not fit.conditional:
         scores, guess = run.optimal_scores(partial(a_optimal, absolute_score))

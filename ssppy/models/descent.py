@@ -42,10 +42,10 @@ def descend(
     for _ in range(300):
         step = solve(hessian, gradient)
         step = project(hessian, coef + step) - coef if project else step
-        if gradient @ step <= 1e-13 * abs(loss):
+        if gradient @ step <= 1e-13 * abs(loss) or np.abs(step).max() <= 1e-14 * np.abs(coef).max():
             return coef + step, hessian
         for _ in range(50):
-            if (trial := at(coef + step))[0] <= loss - 0.1 * gradient @ step:
+            if (trial := at(coef + step))[0] < loss - 0.1 * gradient @ step:
                 break
             step = step / 2
         else:

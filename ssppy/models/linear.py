@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ssppy.models.newton import maximise, require_converged
+from ssppy.models.newton import solve
 from ssppy.models.rows import Sample
 from ssppy.models.sandwich import Influence
 from ssppy.models.solver import Solver
@@ -24,8 +24,13 @@ def residual_variance(sample: Sample, coef: np.ndarray) -> float:
 
 class LinearSolver(Solver):
     def fit(self, sample: Sample, start: np.ndarray | None = None) -> np.ndarray:
-        start = sample.coef_near(sample.observed.y[None])
-        return require_converged(maximise(self.model, sample, sample, start)).coef
+        """The normal equations, solved again on their own residuals to win back lost digits."""
+        coef = np.zeros(len(sample.basis))
+        for _ in range(4):
+            coef += solve(
+                sample.gram, sample.block.transposed_times(sample.weights * residuals_of(sample, coef))
+            )
+        return coef
 
     def influence(self, sample: Sample, coef: np.ndarray, weights: np.ndarray) -> Influence:
         """The sandwich. Without weights, a row's variance moves toward sigma² as its leverage grows.

@@ -51,7 +51,8 @@ class LqSolver(Solver):
     model: Lq
 
     def _spread(self, sample: Sample, coef: np.ndarray) -> float:
-        return spread_of(residuals_of(sample, coef), sample.observed.y)
+        y = sample.observed.y
+        return max(spread_of(residuals_of(sample, coef), y - np.median(y)), 1e-12 * np.abs(y).max())
 
     def _minimise(self, rows: Rows, guide: Sample, coef: np.ndarray, widest: int) -> np.ndarray:
         for digits in range(widest, 8):

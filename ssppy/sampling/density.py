@@ -60,8 +60,8 @@ class Law:
     def reach(self, side: int, power: int) -> tuple[float, float]:
         """How far out z^power matters on one side, and the mass there that stands for the tail beyond."""
         end, limit = side * self.to_z(self.support[side > 0]), 550 / (power + 1)
-        z, peak, before, steps = 1.0, 0.0, np.inf, np.arange(1, limit)
-        for z in np.exp(steps):
+        z, peak, before, beyond = 1.0, 0.0, np.inf, 1.0
+        for z in np.exp(np.arange(1, limit)):
             if z >= end:
                 return side * end, 0.0
             height = z ** (power + 1) * float(self.pdf(np.array(side * z)))
@@ -70,7 +70,8 @@ class Law:
                 decay = 0.0  # the density underflows where the moment still needs it
                 break
             # A mixture can have a gap, and then more mass.
-            if height < 1e-15 * peak and abs(self.cdf(np.array(side * z)) - (side > 0)) < 1e-7:
+            beyond = min(beyond, abs(self.cdf(np.array(side * z)) - (side > 0)))
+            if height < 1e-15 * peak and beyond < 1e-7:
                 return side * z, 0.0
             decay, before = np.log(before / height) if height and before else np.inf, height
         if decay < 1e-6:
@@ -97,7 +98,10 @@ class Cells:
         (start, first), (end, last) = law.reach(-1, power), law.reach(1, power)
         inner = np.sinh(_PANEL * np.arange(np.arcsinh(start) // _PANEL, np.arcsinh(end) // _PANEL + 1))
         cuts = np.concatenate([[start], inner[(inner > start + 1e-9) & (inner < end - 1e-9)], [end]])
+        # Where SciPy integrates a density to get these, they can fail far out in a tail.
         below = law.cdf(cuts)
+        below[cuts > 0] = np.fmax.accumulate(below[cuts > 0])
+        below[cuts < 0] = np.fmin.accumulate(below[cuts < 0][::-1])[::-1]
         parts: list[tuple[np.ndarray, np.ndarray]] = []
         panels = np.column_stack([cuts[:-1], cuts[1:], below[:-1], below[1:]])
         for depth in range(60):
@@ -110,13 +114,14 @@ class Cells:
             rough &= widths[:, 0, 0] > 1e-14 * (np.abs(edges[:, 0]) + abs(law.centre) / law.spread)
             rough &= depth < 59 and sum(len(part[0]) for part in parts) + len(panels) < _MOST_PANELS
             # At a pole of the density, only the distribution function knows the mass.
-            masses[missed] = np.maximum(exact[missed], 0)[:, None, None] / (2 * _CELLS)
+            at_pole = missed & (depth > 10)
+            masses[at_pole] = np.maximum(exact[at_pole], 0)[:, None, None] / (2 * _CELLS)
             parts.append((edges[~rough, :-1], masses[~rough]))
             if not rough.any():
                 break
             left, right = panels[rough], panels[rough]
             left[:, 1] = right[:, 0] = left[:, :2].mean(axis=1)
-            left[:, 3] = right[:, 2] = law.cdf(left[:, 1])
+            left[:, 3] = right[:, 2] = np.clip(law.cdf(left[:, 1]), left[:, 2], left[:, 3])
             panels = np.vstack([left, right])
         starts, masses = map(np.concatenate, zip(*parts))
         order = np.argsort(starts[:, 0])

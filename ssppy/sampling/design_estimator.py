@@ -10,6 +10,7 @@ from ssppy.data.source import add
 from ssppy.formula.basis import independent_columns
 from ssppy.formula.frame import Frame
 from ssppy.formula.riders import Rider
+from ssppy.models.estimate import Estimate
 from ssppy.models.rows import Sample
 from ssppy.sampling.estimator import Estimator
 from ssppy.sampling.stage import Chance, Stage
@@ -56,6 +57,13 @@ class DesignEstimator(Estimator):
     @property
     def picked(self) -> Sample:
         return self._given_drawn()
+
+    def uniform_fit(self) -> Estimate:
+        """The coefficients of the first stage alone."""
+        first = self.pool.draws[0]
+        weights = first.times / np.maximum(first.chance.expected(), 1e-300)
+        sample = replace(self.sample, observed=self.sample.observed._replace(weights=weights))
+        return Estimate(sample.basis, sample.coef_near(sample.observed.y[None]), np.empty((0, 0)))
 
     def unresolved(self) -> list[str]:
         """The columns that the design's rows leave aliased, though other rows do not."""

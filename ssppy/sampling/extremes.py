@@ -20,6 +20,7 @@ from ssppy.sampling.leaders import Leaders, leaders, union
 from ssppy.sampling.order_statistics import order_statistics
 from ssppy.sampling.picking import Picked, Rule, of_each_cell, rows_per_level, squared_lengths
 
+_CACHED_ROWS = 1 << 15
 Moments = tuple[int, np.ndarray, np.ndarray]  # rows, means, and centred squares or cross-products
 Rankings = Iterator[tuple[np.ndarray, bool]]
 
@@ -90,15 +91,16 @@ def _by_distance(basis: Basis, length: Quadratic, frame: Frame) -> Rankings:
 
 def _moments(design: Design, correlated: bool, frame: Frame) -> Moments:
     n, columns = len(frame), design.evaluate(frame)[0]
-    means, squares, ones = np.zeros(len(columns)), np.zeros(len(columns)), np.ones(n)
+    means, squares, ones = np.zeros(len(columns)), np.zeros(len(columns)), np.ones(min(n, _CACHED_ROWS))
     for j, column in enumerate(columns if n else ()):
-        column = np.asarray(column, float)
-        means[j] = column.dot(ones) / n
-        squares[j] = np.inf if correlated else column.dot(column) - n * means[j] ** 2
-        if squares[j] < 1e-3 * n * means[j] ** 2 or (correlated and column[0] == column[-1]):
-            # The short formula has lost digits, or the column may be constant.
+        for start in range(0, n, _CACHED_ROWS):
+            piece = np.asarray(column[start : start + _CACHED_ROWS], float)
+            squares[j] += piece.dot(piece)
+            means[j] += piece.dot(ones[: len(piece)]) / n
+        squares[j] -= n * means[j] ** 2
+        if squares[j] < 1e-3 * n * means[j] ** 2:  # the short formula has lost digits
             means[j] = np.clip(means[j], column.min(), column.max())
-            squares[j] = np.sum((column - means[j]) ** 2)
+            squares[j] = np.sum(np.subtract(column, means[j], dtype=float) ** 2)
     if not correlated:
         return n, means, squares
     basis = replace(Basis.original(design), shift=means)

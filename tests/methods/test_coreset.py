@@ -150,6 +150,18 @@ def test_the_logistic_coreset_keeps_far_rows_and_rare_events(data):
     assert coreset("I(b > 0.998) ~ a", data, 200, "logistic", rng=1).data.b.gt(0.998).sum() >= 10
 
 
+@pytest.mark.parametrize(("response", "coef"), [("I(1 + 2 * a)", [1, 2]), ("I(3 + 0 * a)", [3, 0])])
+def test_lq_fits_a_response_without_noise(data, response, coef):
+    np.testing.assert_allclose(
+        coreset(f"{response} ~ a", data, 100, "lq", q=1.5, rng=1).fit().coef, coef, atol=1e-8
+    )
+
+
+def test_lq_is_unmoved_by_a_large_mean(data):
+    plain, moved = (coreset(f"I(y + {by}) ~ a", data, N, "lq", q=1.2).fit() for by in (0, 1e8))
+    np.testing.assert_allclose([moved.coef - [1e8, 0], moved.bse], [plain.coef, plain.bse], rtol=1e-3)
+
+
 def test_complexity_figures_in_closed_form():
     table = {"y": np.repeat([0, 1], [75, 25]), "k": np.repeat([1, 4, 9], [30, 40, 30])}
     assert coreset("y ~ 1", table, 100, "logistic").complexity == ("mu", pytest.approx(3), "estimate")

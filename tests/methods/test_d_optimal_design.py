@@ -63,6 +63,7 @@ def assert_equivalence_theorem(distribution, alpha, degree):
         (stats.beta(0.5, 2), 0.2, 2),
         (stats.pareto(7), 0.1, 2),
         (stats.laplace(), 0.9, 4),
+        (stats.norminvgauss(1.25, 0.5), 0.1, 2),  # its cdf falls back to 0 far to the right
     ],
 )
 def test_other_distributions_meet_the_equivalence_theorem(distribution, alpha, degree):
