@@ -54,7 +54,7 @@ def _beside_peers(options, n, names):
     for name in names:
         ours, in_r, in_scipy = seconds(_call(name, frame)), _in_r(options, name, frame), np.nan
         if name == "raproj C":
-            in_scipy = seconds(lambda: linalg.clarkson_woodruff_transform(frame.to_numpy(), ROWS, 1), 3)
+            in_scipy = seconds(lambda: linalg.clarkson_woodruff_transform(frame.to_numpy(), ROWS, 1), 4, 20)
         yield {
             "case": name,
             "rows": f"{n:,}",

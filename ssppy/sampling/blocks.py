@@ -48,6 +48,7 @@ def over_dealt(
             places = np.empty_like(order)
             places[order] = np.arange(len(order))
             yield from (rows.take(np.sort(block)) for block in np.split(places, ends[1:-1] - ends[0]))
+            del rows
 
     return functools.reduce(merge, map(fit, blocks()))
 

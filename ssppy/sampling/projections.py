@@ -79,7 +79,9 @@ def _embedded(entries: int, piece: Piece, stream: RowUniforms, size: int) -> np.
     embedding = sparse.csc_array((values.ravel(), rows.ravel(), starts), shape=(size, n))
     columns = [np.ones(n), *piece.numbers]
     if entries == 1:
-        parts = [np.array([embedding @ column for column in columns])]
+        # Column by column, so that none is copied. A list of coordinates has the tightest loop for that.
+        listed = embedding.tocoo(copy=False)
+        parts = [np.array([listed @ column for column in columns]).reshape(len(columns), size)]
     else:
         parts = [(embedding @ np.array(columns, float).T).T]
     for cells, multiplier, count in piece.lookups:

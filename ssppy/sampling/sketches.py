@@ -115,6 +115,11 @@ def _fold(
             f"A sketch of {size:,} rows by {width_of(design):,} columns is too large to hold. "
             "Raise epsilon, or lower obs_sketch."
         )
+    if tally is None:
+        # A missing value spoils the witness, so only a chunk that has one needs a reading to look for them.
+        variables = dataset.variables
+        summed = {label for label in variables.predictors if variables.shapes[label] == "number"}
+        dataset = dataset.having_gaps_only_in(set(variables.nodes) - summed)
     work = partial(_sketch_frame, design, METHODS[method], stream, size, earlier.n_read if earlier else 0)
     counted, transposed = dataset.fold(work, _merge, "Sketching")
     if not np.isfinite(np.einsum("ij,ij", transposed, transposed)):
@@ -129,21 +134,28 @@ def _fold(
 def _sketch_frame(
     design: Design, project: Projection, stream: RowUniforms, size: int, first_row: int, frame: Frame
 ) -> tuple[Tally | None, np.ndarray]:
+    with np.errstate(all="ignore"):
+        witness = projections.witness(piece := _piece(design, first_row, frame), stream)
+        if not np.isfinite(witness).all():
+            frame = Frame(replace(design.variables, complete=frozenset()), frame.chunk)
+            witness = projections.witness(piece := _piece(design, first_row, frame), stream)
+        transposed = np.column_stack([project(piece, stream, size), witness])
+    return None if design.levels else Tally.of(frame, {}), transposed
+
+
+def _piece(design: Design, first_row: int, frame: Frame) -> Piece:
     numbers, lookups = design.evaluate(frame)
     if design.variables.response is not None:
         numbers = [*numbers, response_less_offset(frame)[0]]
     rows = frame.chunk.rows
     assert isinstance(rows, range)
-    piece = Piece(
+    return Piece(
         range(first_row + rows.start, first_row + rows.stop),
         frame.kept,
-        numbers,
+        [np.ascontiguousarray(column) for column in numbers],
         [(cells, by, lookup.size) for (cells, by), lookup in zip(lookups, design.lookups)],
         None if frame.weights is None else np.sqrt(frame.weights, dtype=float),
     )
-    with np.errstate(all="ignore"):
-        transposed = np.column_stack([project(piece, stream, size), projections.witness(piece, stream)])
-    return None if design.levels else Tally.of(frame, {}), transposed
 
 
 def _merge(left: tuple, right: tuple) -> tuple:

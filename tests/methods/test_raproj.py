@@ -62,6 +62,17 @@ def test_chunks_threads_and_updates_do_not_change_a_sketch(method, chunk_rows, s
     np.testing.assert_allclose(pieced.data, whole.data, atol=1e-9)
 
 
+@each_method
+def test_rows_with_a_missing_value_are_left_out_and_counted(method):
+    gappy = NUMBERS.assign(z=NUMBERS.z.mask(NUMBERS.index % 4000 == 1))
+    with ssppy.settings(chunk_rows=1000):
+        sketch = raproj(gappy, obs_sketch=20, method=method, rng=1)
+    expected = raproj(NUMBERS, obs_sketch=20, method=method, subset=gappy.z.notna(), rng=1)
+    np.testing.assert_allclose(sketch.data, expected.data)
+    assert (sketch.N, sketch.n_incomplete) == (8997, 3)
+    assert "3 rows were left out for missing values, in z" in str(sketch)
+
+
 def test_sources_and_column_types_agree(tmp_path):
     data = pd.DataFrame({"i": DATA["count"].astype("int8"), "l": DATA.x > 0, "f": DATA.y.astype("float32")})
     data.to_parquet(path := tmp_path / "rows.parquet")
