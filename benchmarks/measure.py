@@ -68,7 +68,8 @@ def r_seconds(options, package, call, frame, repeats=1, setup="", timeout=600):
             lines.append(f"d[[{name!r}]] <- {read}")
         lines += [
             f"d <- as.data.frame(d, check.names = FALSE); set.seed(1); {setup}",
-            f"once <- function() {{ t <- Sys.time(); capture.output(x <- {call}); as.numeric(Sys.time() - t, 'secs') }}",
+            f"once <- function() {{ t <- Sys.time(); capture.output(x <- {call})",
+            "as.numeric(Sys.time() - t, 'secs') }",
             f"cat('\\n', min(replicate({repeats}, once())))",
         ]
         try:

@@ -13,7 +13,7 @@ _R_FUNCTIONS = {
     "ssp_quantreg": "ssp.quantreg",
     "ssp_glm_rf": "ssp.glm.rF",
 }
-_R_ARGUMENTS = ["B", "balance.X.plt", "balance.Y.plt", "balance.Y.ssp", "balance.Y.all", "rareFeature.index", "rareThreshold"]  # fmt: skip
+_R_ARGUMENTS = ["balance.X.plt", "balance.Y.plt", "balance.Y.ssp", "balance.Y.all", "rareFeature.index", "rareThreshold"]
 _CALL = """
     arguments$formula <- as.formula(formula)
     if (is.character(arguments$subset)) arguments$subset <- eval(str2lang(arguments$subset), d)

@@ -21,19 +21,32 @@ import ssppy
 from benchmarks import datasets, peers
 from benchmarks.measure import r_seconds, read_floor, seconds
 
-_SIZES = "n.plt = 1000, n.ssp = 5000"
-# Name: response, our call, R's package and call.
+
+
+def _subsampling(response, function, r_name, n_ssp=5000, more=""):
+    r_call = f"{r_name}(f, d, n.plt = 1000, n.ssp = {n_ssp}{more})"
+    return response, partial(function, n_plt=1000, n_ssp=n_ssp, rng=1), "subsampling", r_call
+
+
+def _sketch(formula, data):
+    return ssppy.raproj(data, obs_sketch=2048, method="C", formula=formula, rng=1)
+
+
+_QUASI = ", family = 'quasibinomial'"
+_R_SKETCH = "sketch(cbind(model.matrix(f, m <- model.frame(f, d))[, -1], m[[1]]), obs_sketch = 2048, method = 'C')"
+_R_MERGE = "mrfrequentist(f, dataMr = d, obsPerBlock = 1e5, approach = '3')"
+# The response, our call, and R's package and call.
 _FUNCTIONS = {
-    "ssp_glm": ("binary", partial(ssppy.ssp_glm, n_plt=1000, n_ssp=5000, rng=1), "subsampling", f"ssp.glm(f, d, {_SIZES}, family = 'quasibinomial')"),
-    "ssp_relogit": ("rare", partial(ssppy.ssp_relogit, n_plt=1000, n_ssp=5000, rng=1), "subsampling", f"ssp.relogit(f, d, {_SIZES})"),
-    "ssp_softmax": ("kind", partial(ssppy.ssp_softmax, n_plt=1000, n_ssp=5000, rng=1), "subsampling", f"ssp.softmax(f, d, {_SIZES}, MaxNWts = 1e4)"),
-    "ssp_quantreg": ("normal", partial(ssppy.ssp_quantreg, n_plt=1000, n_ssp=1000, rng=1), "subsampling", "ssp.quantreg(f, d, n.plt = 1000, n.ssp = 1000)"),
-    "ssp_glm_rf": ("binary", partial(ssppy.ssp_glm_rf, n_plt=1000, n_ssp=5000, rng=1), "subsampling", f"ssp.glm.rF(f, d, {_SIZES}, family = 'quasibinomial')"),
-    "raproj": ("normal", lambda f, data: ssppy.raproj(data, obs_sketch=2048, method="C", formula=f, rng=1), "RaProR", "sketch(cbind(model.matrix(f, m <- model.frame(f, d))[, -1], m[[1]]), obs_sketch = 2048, method = 'C')"),
-    "mr_regression": ("normal", ssppy.mr_regression, "mrregression", "mrfrequentist(f, dataMr = d, obsPerBlock = 1e5, approach = '3')"),
+    "ssp_glm": _subsampling("binary", ssppy.ssp_glm, "ssp.glm", more=_QUASI),
+    "ssp_relogit": _subsampling("rare", ssppy.ssp_relogit, "ssp.relogit"),
+    "ssp_softmax": _subsampling("kind", ssppy.ssp_softmax, "ssp.softmax", more=", MaxNWts = 1e4"),
+    "ssp_quantreg": _subsampling("normal", ssppy.ssp_quantreg, "ssp.quantreg", 1000),
+    "ssp_glm_rf": _subsampling("binary", ssppy.ssp_glm_rf, "ssp.glm.rF", more=_QUASI),
+    "raproj": ("normal", _sketch, "RaProR", _R_SKETCH),
+    "mr_regression": ("normal", ssppy.mr_regression, "mrregression", _R_MERGE),
     "ssp_lm": ("normal", partial(ssppy.ssp_lm, n_ssp=5000, rng=1), None, None),
     "coreset": ("binary", lambda f, data: ssppy.coreset(f, data, 5000, "logistic", rng=1).fit(), None, None),
-}  # fmt: skip
+}
 
 
 def _table(n, d, variant="numeric"):

@@ -78,7 +78,7 @@ def _flights(options):
     frame["log_distance"] = np.log(frame.distance)
     sizes = {"n_plt": 1000, "n_ssp": 5000}
     # R pastes its column names into a formula, so it cannot fit log(); it gets the logarithm ready made.
-    r_call = "ssp.glm(late ~ origin + month + hour + log_distance, d, n.plt = 1000, n.ssp = 5000, family = 'quasibinomial')"
+    r_call = "ssp.glm(late ~ origin + month + hour + log_distance, d, NULL, 1000, 5000, 'quasibinomial')"
     formula = "late ~ origin * hour + month + log(distance)"
     yield _row(options, "ssp_glm, flights", partial(ssppy.ssp_glm, **sizes), formula, frame, r_call)
 

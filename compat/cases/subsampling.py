@@ -14,7 +14,8 @@ _RESPONSES |= {"Gamma": "positive", "gaussian": "normal"}
 def _add(function, formula, sizes=(200, 600), tolerance=1e-6, fixed=None, **choices):
     for values in itertools.product(*choices.values()):
         options = dict(zip(choices, values)) | (fixed or {})
-        name = f"{function}({', '.join([formula, *(v if isinstance(v, str) else f'{k}={v}' for k, v in options.items())])})"
+        words = [value if isinstance(value, str) else f"{key}={value}" for key, value in options.items()]
+        name = f"{function}({', '.join([formula, *words])})"
         # The seed follows from the name, so that adding a case changes no other.
         seed, (n_plt, n_ssp) = sum(name.encode()), sizes
         CASES.append(

@@ -110,7 +110,8 @@ def independent_columns(gram: np.ndarray) -> np.ndarray:
             return np.arange(len(gram))
     except np.linalg.LinAlgError:
         pass
-    factor, kept = np.zeros_like(gram), []
+    factor = np.zeros_like(gram)
+    kept: list[int] = []
     for j in range(len(gram)):
         rest = gram[j, j:] - factor[: len(kept), j] @ factor[: len(kept), j:]
         if rest[0] > _ALIASED * lengths[j]:

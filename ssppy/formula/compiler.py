@@ -165,6 +165,7 @@ class Compiler:
         if isinstance(function, ast.Name) and (owner := _root(function.id.rpartition(".")[0], self._columns)):
             function = ast.Attribute(ast.Name(owner), function.id[len(owner) + 1 :])
         arguments = tree.args
+        target: Callable[..., Any]
         if isinstance(function, ast.Attribute) and isinstance(self._compile(function.value), Node):
             arguments = [function.value, *arguments]
             target, learned = partial(call_method, function.attr), METHODS.get(function.attr)

@@ -81,7 +81,9 @@ class Design:
         self.names += [":".join(reversed(parts)) for parts in itertools.product(*reversed(names))]
         self.term_columns[":".join(term)] = range(first, len(self.names))
         columns = np.arange(first, len(self.names)).reshape([len(each) for each in names], order="F")
-        table = functools.reduce(np.kron, self.codings[term].values(), np.ones((1, 1)))
+        table: Any = np.ones((1, 1))
+        for matrix in self.codings[term].values():
+            table = np.kron(table, matrix)
         for chosen in itertools.product(*(enumerate(each) for each in keys.values())):
             product = tuple((label, key) for label, (_, key) in zip(keys, chosen))
             at = {label: position for label, (position, _) in zip(keys, chosen)}

@@ -118,7 +118,7 @@ def ssp_glm_rf(
         pilot = pool.rows if options.one_step or run.pilot is None else pool.only(slice(-1)).rows
         report = rare_report(
             run.dataset, run.model, rare, run.expected, pilot, run.stages[-1].rows, pool.rows
-        )  # type: ignore[arg-type]
+        )
         times = run.stage_time if check_flag("record_stage_time", record_stage_time) else None
         return run.result(
             call, Size(plus=n_plt * options.one_step), RareFeatureFit, stage_time=times, **report

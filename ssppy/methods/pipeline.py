@@ -155,7 +155,9 @@ class Run:
 
         expected, times = self.expected, pool.draws[-1].times
         sections = [
-            size_section(self.tally.n, expected, int(times.sum()), np.count_nonzero(times), len(pool.rows))
+            size_section(
+                self.tally.n, expected, int(times.sum()), int(np.count_nonzero(times)), len(pool.rows)
+            )
         ]
         drawn_counts = np.bincount(self._classes(pool.frame()), times, len(model.classes)).astype(int)
         if plan.balanced:

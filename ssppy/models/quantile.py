@@ -39,29 +39,28 @@ class Quantile(Model):
 class QuantileSolver(Solver):
     model: Quantile
 
-    def _each(self, sample: Sample, *stacked: np.ndarray | None) -> Iterator[tuple]:
-        least_squares = np.tile(sample.coef_near(sample.observed.y[None]), self.model.k)
-        parts = [(least_squares if each is None else each).reshape(self.model.k, -1) for each in stacked]
-        return zip(self.model.taus, *parts)
+    def _each(self, stacked: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
+        return zip(self.model.taus, stacked.reshape(self.model.k, -1))
+
+    def _least_squares(self, sample: Sample) -> np.ndarray:
+        return np.tile(sample.coef_near(sample.observed.y[None]), self.model.k)
 
     def pilot(self, sample: Sample) -> np.ndarray:
-        return np.concatenate(
-            [solved(interior_point(sample, *each, tolerance=1e-3)) for each in self._each(sample, None)]
-        )
+        starts = self._each(self._least_squares(sample))
+        return np.concatenate([solved(interior_point(sample, *each, tolerance=1e-3)) for each in starts])
 
     def fit(self, sample: Sample, start: np.ndarray | None = None) -> np.ndarray:
-        return np.concatenate([solved(exact(sample, *each)) for each in self._each(sample, start)])
+        starts = self._each(self._least_squares(sample) if start is None else start)
+        return np.concatenate([solved(exact(sample, *each)) for each in starts])
 
     def tilted(self, sample: Sample, start: np.ndarray, tilt: np.ndarray) -> np.ndarray:
-        for share in (1, 0.5, 0.1):
+        def moved(tau: float, coef: np.ndarray, tilt: np.ndarray) -> np.ndarray:
             # A level with few rows cannot offset a large tilt, and then the problem has no minimum.
-            moved = [
-                interior_point(sample, *each, tolerance=1e-6)
-                for each in self._each(sample, start, share * tilt)
-            ]
-            if all(coef is not None for coef in moved):
-                return np.concatenate(moved)  # type: ignore[arg-type]
-        return start
+            tries = (interior_point(sample, tau, coef, share * tilt, 1e-6) for share in (1, 0.5, 0.1))
+            return next((each for each in tries if each is not None), coef)
+
+        tilts = tilt.reshape(self.model.k, -1)
+        return np.concatenate([moved(*each, own) for each, own in zip(self._each(start), tilts)])
 
     def influence(self, sample: Sample, coef: np.ndarray, weights: np.ndarray) -> Influence:
         """The density at the quantile is a kernel estimate whose width, row by row, follows the fit's own error."""
@@ -91,7 +90,7 @@ class QuantileSolver(Solver):
     def finish(self, rows: AllRows, guide: Sample, start: np.ndarray, n: int, robust: bool) -> Estimate:
         share = 4 * max(np.sqrt(len(guide.basis) / n), len(guide.basis) / len(guide))
         coef = np.concatenate(
-            [solved(settle(rows, guide, *each, share, exact)) for each in self._each(guide, start)]
+            [solved(settle(rows, guide, *each, share, exact)) for each in self._each(start)]
         )
 
         # Widths that shrink as the cube root of the number of rows, from the sample's.

@@ -94,6 +94,8 @@ def settle(
     tilt: np.ndarray | float = 0.0,
 ) -> np.ndarray | None:
     """Solve on about `share` of the rows, those nearest the fit, and on more until no other changes side."""
+    if not np.any(tilt) and not guide.fold(partial(_misses, start)) and not rows.fold(partial(_misses, start)):
+        return start
     reach = guide.basis.quadratic(solve(guide.gram, np.eye(len(start))))
     while True:
         distances = _distances(reach, guide.block, residuals(guide.block, guide.observed, start))
@@ -115,6 +117,12 @@ def settle(
             if loss - np.sum(tilt * coef) < loss_before - np.sum(tilt * start):
                 start = coef
         share *= 2
+
+
+def _misses(coef: np.ndarray, block: Block, seen: Observed) -> int:
+    """Rows that the fit does not pass through. With none it is optimal, though no sign is settled."""
+    size = np.abs(seen.y).max(initial=0)
+    return int(np.count_nonzero(np.abs(residuals(block, seen, coef)) > 1e-11 * size))
 
 
 def _distances(reach: Quadratic, block: Block, residual: np.ndarray) -> np.ndarray:

@@ -33,9 +33,9 @@ class Refiner:
             sample = sample.keeping(
                 independent_columns(rows.fold(lambda block, seen: block.gram(seen.weights)))
             )
-        coef = np.zeros((self.solver.model.k, len(self.sample.basis)))
-        coef[:, start.basis.columns] = start.coef.reshape(len(coef), -1)
-        coef = coef[:, sample.basis.columns].ravel()
+        padded = np.zeros((self.solver.model.k, len(self.sample.basis)))
+        padded[:, start.basis.columns] = start.coef.reshape(len(padded), -1)
+        coef = padded[:, sample.basis.columns].ravel()
         rows = AllRows(dataset, sample.basis, self.solver.model)
         if len(sample.basis) == len(start.basis) and self.variances.any():
             coef = self._cheap_steps(rows, sample, coef, _MOST_CHEAP_STEPS, until_near=True)[-1]

@@ -29,10 +29,17 @@ class Solver:
         return maximise(model, sample, sample, start, ridge=ridge.ravel(), tolerance=1e-2, max_steps=30).coef
 
     def fit(self, sample: Sample, start: np.ndarray | None = None) -> np.ndarray:
-        start = null_start(self.model, sample) if start is None else start
+        # A pilot can be wild for rows far from its own, and Newton's method comes down an exponential slowly.
+        null = null_start(self.model, sample)
+        with np.errstate(all="ignore"):
+            if start is None or not self._loss(sample, start) <= self._loss(sample, null):
+                start = null
         return require_converged(
             maximise(self.model, sample, sample, self.model.first_fit(sample, start))
         ).coef
+
+    def _loss(self, sample: Sample, coef: np.ndarray) -> float:
+        return self.model.loss(sample.eta(coef), sample.observed)
 
     def influence(self, sample: Sample, coef: np.ndarray, weights: np.ndarray) -> Influence:
         """`weights` are the sampling weights."""

@@ -72,5 +72,5 @@ def replay_glm(
             offset = np.log(chances((1 - mu) * length) / chances(mu * length))
     second, cov_ssp = _fit(table, drawn, n_ssp, offset)
     both = combined(first, second)
-    stages = {"coef_plt": first.coef, "coef_ssp": second.coef, "cov_plt": cov_plt, "cov_ssp": cov_ssp}
+    stages: dict[str, Any] = {"coef_plt": first.coef, "coef_ssp": second.coef, "cov_plt": cov_plt, "cov_ssp": cov_ssp}
     return table.result(call, both.coef, both.cov(), drawn, n_ssp, pilot, **stages)

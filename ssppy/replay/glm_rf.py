@@ -40,7 +40,7 @@ def _one_step_chances(table: Table, balance: np.ndarray, size: int, options: Rar
         return size / n * _capped_once(balance, size)
     chances = np.ones(n)
     for own in (events, ~events):
-        count = np.count_nonzero(own)
+        count = int(np.count_nonzero(own))
         if (target := max(size / 2, size - (n - count))) < count:
             chances[own] = target / count * _capped_once(balance[own], target)
     return chances

@@ -21,9 +21,9 @@ def glm_fit(
     """With `rescale` the weights average 1, as svyglm makes them."""
     model: Glm = table.model
     table.standardised(rows, sample)
-    x, (y, _, offset) = sample.block.matrix(), sample.observed
+    x, (y, _, given) = sample.block.matrix(), sample.observed
     weights = sample.weights / (sample.weights.mean() if rescale else 1)
-    offset, observed = 0.0 if offset is None else offset, sample.observed._replace(weights=weights)
+    offset, observed = 0.0 if given is None else given, sample.observed._replace(weights=weights)
     if isinstance(model, Binomial):
         first_mean = (weights * y + 0.5) / (weights + 1)
     else:

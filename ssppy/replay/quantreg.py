@@ -21,7 +21,8 @@ def replay_quantreg(
     control: Mapping[str, Any],
 ) -> Any:
     """Without `boot`, R makes one replicate of B * n_ssp rows."""
-    model, n, pilot, fields = table.model, table.n, None, {}
+    model, n, pilot = table.model, table.n, None
+    fields: dict[str, Any] = {}
     if model.outputs is not None:
         raise SsppyError("R takes one tau at a time, so a list cannot go with replay.")
     shares = np.full(n, 1 / n)
@@ -50,11 +51,11 @@ def replay_quantreg(
     coefs = np.array([table.exact_fit(rows, table.sample(rows, 1 / shares[rows])) for rows in parts])
     if replicates > 1:
         cov = np.atleast_2d(np.cov(coefs, rowvar=False)) / (replicates * correction)
-        fields["index_ssp"] = [table.frame.positions(rows) for rows in parts]  # type: ignore[assignment]
+        fields["index_ssp"] = [table.frame.positions(rows) for rows in parts]
     else:
         cov = np.full((len(table.basis),) * 2, np.nan)
     rows = np.concatenate(parts)
     drawn = Drawn(rows, replicates * n_ssp * shares[rows], replaced)
     return table.result(
         call, coefs.mean(axis=0), cov, drawn, n_ssp * replicates, pilot, tau=model.taus[0], **fields
-    )  # type: ignore[arg-type]
+    )

@@ -33,7 +33,7 @@ def replay_softmax(
     control: Mapping[str, Any],
 ) -> Any:
     model, n = table.model, table.n
-    fields = {"result_type": SoftmaxReplay, "classes": list(model.classes)}
+    fields: dict[str, Any] = {"result_type": SoftmaxReplay, "classes": list(model.classes)}
     if criterion == "uniform":
         size = n_plt + n_ssp
         drawn = table.with_replacement(size) if replaced else table.poisson(size / n)

@@ -117,7 +117,7 @@ class Table:
         estimator = Estimator(
             self.solver, self.design, Pool(self.dataset.variables, self.frame.take(distinct), [draw])
         )
-        note = "This is a replay of R's subsampling 0.4.0 on R's random stream. Its intervals are R's, and may not cover."
+        note = "This is a replay of R's subsampling 0.4.0. Its intervals are R's, and may not cover."
         details = {
             "call": call,
             "nobs": self.n,

@@ -96,7 +96,7 @@ class Scatter:
             panel.scatter(*points[:, start : start + len(rows)], linewidths=0, label=name, **style)
             start += len(rows)
         panel.set_title("Where the picked rows lie")
-        panel.legend(markerscale=2.5, loc="upper right")
+        panel.legend(markerscale=2.5, loc="upper center", bbox_to_anchor=(0.5, -0.12), ncols=2, frameon=False)
 
     def _choices(self) -> Sequence[str]:
         """Numeric columns first, then the response and the factors."""
@@ -112,12 +112,12 @@ class Scatter:
     def _place(self, frame: Frame, name: str, axis: Any) -> np.ndarray:
         values = frame.chunk.columns.get(name, frame.positions())
         axis.set_label_text(plain(name))
-        if isinstance(values, np.ndarray) and len(np.unique(values)) > 2:
-            return values
+        # Jitter keeps the rows of a level or of a whole number from hiding each other.
+        jitter = np.random.default_rng(ord(axis.axis_name)).uniform(-0.3, 0.3, len(values))
+        if isinstance(values, np.ndarray) and len(distinct := np.unique(values)) > 2:
+            return values + jitter * np.diff(distinct).min() if len(distinct) <= 50 else values
         coded = as_coded(values)
         levels = [coded.levels[code] for code in coded.level_order()]
         if len(levels) <= _MOST_LEVEL_LABELS:
             axis.set_ticks(range(len(levels)), map(plain, levels))
-        return coded.codes_in(levels) + np.random.default_rng(len(name) + ord(axis.axis_name)).uniform(
-            -0.3, 0.3, len(coded)
-        )
+        return coded.codes_in(levels) + jitter

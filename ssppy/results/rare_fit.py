@@ -33,7 +33,7 @@ def _totals(rare: RareFeatures, model: Glm, frame: Frame) -> tuple[int, float]:
 
 
 def rare_report(
-    dataset: Dataset, model: Glm, rare: RareFeatures, expected: int, *samples: Chunk
+    dataset: Dataset, model: Any, rare: RareFeatures, expected: int, *samples: Chunk
 ) -> dict[str, Any]:
     """R's fields and the summary's sections, for the pilot, the second draw and their union. It takes a pass."""
     by_class = rare.strata.counts[()][0]
@@ -68,8 +68,9 @@ def rare_report(
             f"rare_proportion_{key}": np.mean(ones > 0),
             f"rows_with_rare_{key}": rows.positions()[ones > 0],
         }
-        composition[title] = len(rows), y.sum(), np.count_nonzero(ones)
+        composition[title] = len(rows), y.sum(), int(np.count_nonzero(ones))
     composition["Full data"] = n, y_sum, n_rare
+    fields["index_plt"] = samples[0].positions()
     fields["index_cmb"] = fields["index_cmb_union"] = samples[2].positions()
     sections = [_design_section(n, expected, *map(len, samples)), _composition_section(composition, binary)]
     return fields | {"sections": sections + (_coverage_sections(fields, n) if rare.names else [])}

@@ -42,7 +42,8 @@ class PickedFit(Fit):
         weights: np.ndarray,
         **details: Any,
     ) -> None:
-        super().__init__(estimate, model, dataset, **({"index": rows.positions()} | details))
+        details.setdefault("index", rows.positions())
+        super().__init__(estimate, model, dataset, **details)
         self._rows = rows
         self.subsample = with_weights(dataset.source.to_frame(rows) if dataset else rows.to_pandas(), weights)
 
@@ -117,9 +118,9 @@ class SubsampleFit(RefinableFit):
         **details: Any,
     ) -> None:
         pool = estimator.pool
+        details.setdefault("index_plt", np.unique(pool.only(slice(-1)).index()) if len(pool.draws) > 1 else np.empty(0, int))
         super().__init__(fit.estimate, estimator.solver.model, dataset, *last_draw(pool), **details)
         self._estimator, self._fit, self._pilot, self._size = estimator, fit, pilot, size
-        self.index_plt = np.unique(pool.only(slice(-1)).index()) if len(pool.draws) > 1 else np.empty(0, int)
         self.hausman_p = fit.hausman_p
 
     @property

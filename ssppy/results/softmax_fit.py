@@ -36,7 +36,7 @@ class SumZero(Fit):
 class StagesSumZero(SumZero):
     coef_plt_sum, cov_plt_sum = _sum_zero("coef_plt"), _sum_zero("cov_plt")
     coef_ssp_sum, cov_ssp_sum = _sum_zero("coef_ssp"), _sum_zero("cov_ssp")
-    _refined = SumZero
+    _refined: type[Fit] = SumZero
 
 
 class SoftmaxFit(StagesSumZero, SubsampleFit):

@@ -22,6 +22,7 @@ def format_value(value: Any) -> str:
     if isinstance(value, int | np.integer):
         return f"{value:,}"
     if isinstance(value, float | np.floating):
+        value = float(value)
         if math.isnan(value):
             return "NA"
         return f"{value:.4f}" if 0.01 <= abs(value) < 1e5 or value == 0 else f"{value:#.4g}"

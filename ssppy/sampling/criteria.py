@@ -12,6 +12,9 @@ from ssppy.sampling.scores import Measure
 
 Residual = Callable[[Model, np.ndarray, np.ndarray], np.ndarray]  # from the predictors and the response
 
+# As a share of the mean. The pilot extrapolates worst to the rows farthest out, and those can decide the fit.
+_LEAST_RESIDUAL = 0.1
+
 
 def inverse_information(model: Model, pilot: Sample, coef: np.ndarray) -> np.ndarray:
     """With a ridge of one row's worth, since a pilot may leave a column aliased or separated."""
@@ -29,32 +32,27 @@ def worth_of_non_event(model: Model, eta: np.ndarray, y: np.ndarray) -> np.ndarr
     return mu * np.sqrt(1 - mu)
 
 
-def _measure(
-    model: Model,
-    coef: np.ndarray,
-    residual: Residual,
-    length: Quadratic | None,
-    block: Block,
-    observed: Observed,
-) -> np.ndarray:
-    worth = residual(model, predictors(block, coef, observed.offset), observed.y)
-    return worth if length is None else np.multiply(worth, np.sqrt(length(block, last_use=True)), out=worth)
+def _residual(model: Model, coef: np.ndarray, residual: Residual, block: Block, seen: Observed) -> np.ndarray:
+    return residual(model, predictors(block, coef, seen.offset), seen.y)
+
+
+def _times_length(residual: Measure, least: float, length: Quadratic, block: Block, seen: Observed) -> np.ndarray:
+    worth = np.maximum(residual(block, seen), least)
+    return np.multiply(worth, np.sqrt(length(block, last_use=True)), out=worth)
 
 
 def by_residual(residual: Residual, model: Model, pilot: Sample, coef: np.ndarray) -> Measure:
-    return partial(_measure, model, coef, residual, None)
+    return partial(_residual, model, coef, residual)
 
 
 def l_optimal(
     residual: Residual, model: Model, pilot: Sample, coef: np.ndarray, form: np.ndarray | None = None
 ) -> Measure:
-    return partial(
-        _measure,
-        model,
-        coef,
-        residual,
-        pilot.basis.quadratic(_even_over_levels(pilot) if form is None else form),
-    )
+    measure = by_residual(residual, model, pilot, coef)
+    with np.errstate(all="ignore"):
+        least = _LEAST_RESIDUAL * np.average(measure(pilot.block, pilot.observed), weights=pilot.weights)
+    length = pilot.basis.quadratic(_even_over_levels(pilot) if form is None else form)
+    return partial(_times_length, measure, least, length)
 
 
 def _even_over_levels(pilot: Sample) -> np.ndarray:

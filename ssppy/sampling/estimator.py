@@ -59,12 +59,7 @@ class Estimator:
 
         "unweighted" is the conditional fit of a draw that paid no heed to the response.
         """
-        model, sample, weights, variances = (
-            self.solver.model,
-            self.sample,
-            self.pool.weights,
-            self.pool.variances(),
-        )
+        sample, weights, variances = self.sample, self.pool.weights, self.pool.variances()
         if len(sample) <= len(sample.basis) and variances.any():
             raise FitError(
                 f"Only {len(sample)} rows were drawn for {len(self.design.names)} columns. Ask for more."

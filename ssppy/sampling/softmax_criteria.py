@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from ssppy.formula.block import Block
-from ssppy.models.model import Observed
+from ssppy.models.model import Model, Observed
 from ssppy.models.rows import PairForms, Sample, predictors, stacked_gram
 from ssppy.models.softmax import Softmax
 from ssppy.sampling.criteria import (
@@ -39,7 +39,7 @@ def importance(criterion: str, sum_zero: bool, model: Softmax, pilot: Sample, co
     return np.kron(mapped.T @ mapped, np.eye(len(pilot.basis)))
 
 
-def _all_residuals(model: Softmax, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
+def _all_residuals(model: Model, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Under the summation constraint the baseline's residual counts too."""
     scores = model.score(eta, y)
     return np.sqrt(np.einsum("kn,kn->n", scores, scores) + scores.sum(axis=0) ** 2)

@@ -1,4 +1,5 @@
 import pickle
+from functools import partial
 
 import dask.dataframe as dd
 import numpy as np
@@ -35,16 +36,30 @@ def data(request, frame, tmp_path):
     return tmp_path
 
 
-@pytest.mark.parametrize("function", ["ssp_glm", "ssp_relogit"])
+SIZES, LINEAR = {"n_plt": 400, "n_ssp": 800, "rng": 1}, "x ~ y + poly(z, 2) + g + flag"
+CALLS = {
+    "ssp_glm": partial(ssppy.ssp_glm, FORMULA, **SIZES),
+    "ssp_relogit": partial(ssppy.ssp_relogit, FORMULA, **SIZES),
+    "ssp_softmax": partial(ssppy.ssp_softmax, "z %% 3 ~ ns(x, 3) + g", **SIZES),
+    "ssp_quantreg": partial(ssppy.ssp_quantreg, LINEAR, tau=[0.3, 0.6], B=1, **SIZES),
+    "ssp_glm_rf": partial(ssppy.ssp_glm_rf, FORMULA, criterion="BL-Lopt", balance_x_plt=True, **SIZES),
+    "ssp_lm": partial(ssppy.ssp_lm, "z ~ x + g + flag", n_ssp=300, rng=1),
+    "coreset": lambda data, **more: ssppy.coreset(FORMULA, data, 500, "logistic", rng=1, **more).fit(),
+    "raproj": lambda data, **more: ssppy.raproj(data, obs_sketch=200, formula=LINEAR, rng=1, **more).fit(),
+    "mr_regression": partial(ssppy.mr_regression, LINEAR),
+}
+
+
+@pytest.mark.parametrize("function", CALLS)
 def test_every_source_gives_the_fit_of_its_frame(frame, data, function):
-    options = {"n_plt": 400, "n_ssp": 800, "rng": 1, "subset": frame["z"].to_numpy() > 0}
-    expected = getattr(ssppy, function)(FORMULA, frame, **options)
+    subset = frame["z"].to_numpy() > 0
+    expected = CALLS[function](frame, subset=subset)
     with ssppy.settings(chunk_rows=700):
-        fit = getattr(ssppy, function)(FORMULA, data, **options)
-    np.testing.assert_array_equal(fit.index, expected.index)
-    pd.testing.assert_series_equal(fit.coef, expected.coef, rtol=1e-8)
-    pd.testing.assert_series_equal(fit.bse, expected.bse, rtol=1e-8)
-    np.testing.assert_array_equal(fit.subsample["x"], expected.subsample["x"])
+        fit = CALLS[function](data, subset=subset)
+    pd.testing.assert_frame_equal(fit.tidy().iloc[:, :2], expected.tidy().iloc[:, :2], rtol=1e-7)
+    if hasattr(expected, "index"):
+        np.testing.assert_array_equal(fit.index, expected.index)
+        np.testing.assert_array_equal(fit.subsample["x"], expected.subsample["x"])
 
 
 @pytest.mark.parametrize("data", ["parquet", "csv"], indirect=True)

@@ -66,6 +66,11 @@ def test_a_list_of_quantiles_shares_one_draw():
     assert list(fit.predict(data[:3]).columns) == [0.1, 0.5, 0.9]
 
 
+def test_a_response_that_the_model_fits_exactly():
+    fit = ssppy.ssp_quantreg("I(2 * x + 1) ~ x", simulated(), 200, 100, rng=1)
+    np.testing.assert_allclose([fit.coef, fit.refine().coef], [[1, 2], [1, 2]], rtol=1e-9)
+
+
 def test_flights_with_its_ties_and_rare_carriers():
     fit = ssppy.ssp_quantreg("arr_delay ~ carrier + hour + distance", flights(), 1000, 1000, rng=1)
     assert (abs(fit.coef - fit.refine().coef) < 4 * fit.bse).all()

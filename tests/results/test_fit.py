@@ -21,7 +21,7 @@ CALLS = {
     "softmax": lambda data, n=1000, **more: ssppy.ssp_softmax("kind ~ g + x", data, 500, n, likelihood="MSCLE", **more),
     "quantreg": lambda data, n=600, **more: ssppy.ssp_quantreg("normal ~ x + t", data, 500, n, **more),
     "rare features": lambda data, n=1000, **more: ssppy.ssp_glm_rf("y ~ x + z", data, 500, n, **more),
-}  # fmt: skip
+}
 
 
 @pytest.fixture(scope="module")
