@@ -16,9 +16,7 @@ def covariates(rng, n, d):
 
 
 def linear(frame, coef):
-    return sum(
-        (slope * frame[name].to_numpy() for name, slope in zip(frame, coef[1:])), np.full(len(frame), coef[0])
-    )
+    return sum((slope * frame[name].to_numpy() for name, slope in zip(frame, coef[1:])), np.full(len(frame), coef[0]))
 
 
 def bernoulli(rng, eta):

@@ -68,8 +68,6 @@ _PEERS = {
 
 def fastest(function, formula, frame):
     """The name and the seconds of the fastest installed peer."""
-    installed = {
-        name: fit for name, fit in _PEERS.get(function, _LOGISTIC).items() if importlib.util.find_spec(name)
-    }
+    installed = {name: fit for name, fit in _PEERS.get(function, _LOGISTIC).items() if importlib.util.find_spec(name)}
     times = {name: seconds(lambda fit=fit: fit(formula, frame), 3, 0.5) for name, fit in installed.items()}
     return min(times.items(), key=lambda item: item[1], default=("", np.nan))

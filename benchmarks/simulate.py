@@ -17,9 +17,7 @@ def _on_one_thread(function, seed):
 def over_seeds(options, function, runs=None):
     """`function(seed)` for each seed from 0. It must be picklable: a module's function, or a partial of one."""
     with ProcessPoolExecutor(options.workers) as pool:
-        return list(
-            pool.map(functools.partial(_on_one_thread, function), range(runs or options.runs), chunksize=10)
-        )
+        return list(pool.map(functools.partial(_on_one_thread, function), range(runs or options.runs), chunksize=10))
 
 
 def coverage(errors, standard_errors):

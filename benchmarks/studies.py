@@ -18,9 +18,7 @@ def markdown(table):
 def main(package, parser: argparse.ArgumentParser):
     found = pkgutil.iter_modules(importlib.import_module(package).__path__)
     names = [module.name for module in found if not module.name.startswith("_")]
-    parser.add_argument(
-        "studies", nargs="*", metavar="study", help=f"any of {', '.join(names)}; all by default"
-    )
+    parser.add_argument("studies", nargs="*", metavar="study", help=f"any of {', '.join(names)}; all by default")
     parser.add_argument("--only", default="", help="run just the cases whose name matches this pattern")
     parser.add_argument("--no-r", action="store_true", help="leave out the R originals")
     options = parser.parse_args()

@@ -20,9 +20,7 @@ def main():
         ("record", "record R's answers"),
     ):
         command = commands.add_parser(name, help=purpose)
-        command.add_argument(
-            "topics", nargs="*", metavar="topic", help=f"any of {', '.join(TOPICS)}; all by default"
-        )
+        command.add_argument("topics", nargs="*", metavar="topic", help=f"any of {', '.join(TOPICS)}; all by default")
     commands.choices["run"].add_argument("--only", default="", help="a pattern in the cases' names")
     own = commands.add_parser("check", help="check one call of your own")
     own.add_argument("call", help="as in R, such as 'ssp.glm(y ~ x, d, n.plt = 200, n.ssp = 600)'")
@@ -45,9 +43,7 @@ def main():
         table = verdicts(case for topic in topics for case in TOPICS[topic] if re.search(only, case.name))
     width = max(map(len, table["case"]), default=0)
     for case, field, difference, verdict in [table.columns, *table.itertuples(index=False)]:
-        shown = (
-            difference if isinstance(difference, str) else "" if pd.isna(difference) else f"{difference:.1e}"
-        )
+        shown = difference if isinstance(difference, str) else "" if pd.isna(difference) else f"{difference:.1e}"
         print(f"{case:{width}}  {field:16}  {shown:>18}  {verdict}")
     kinds = table["verdict"].str.extract(r"(\w+)")[0].str.lower()
     print(", ".join(f"{count} {kind}" for kind, count in kinds.value_counts().items()))

@@ -13,7 +13,14 @@ _R_FUNCTIONS = {
     "ssp_quantreg": "ssp.quantreg",
     "ssp_glm_rf": "ssp.glm.rF",
 }
-_R_ARGUMENTS = ["balance.X.plt", "balance.Y.plt", "balance.Y.ssp", "balance.Y.all", "rareFeature.index", "rareThreshold"]
+_R_ARGUMENTS = [
+    "balance.X.plt",
+    "balance.Y.plt",
+    "balance.Y.ssp",
+    "balance.Y.all",
+    "rareFeature.index",
+    "rareThreshold",
+]
 _CALL = """
     arguments$formula <- as.formula(formula)
     if (is.character(arguments$subset)) arguments$subset <- eval(str2lang(arguments$subset), d)
@@ -30,9 +37,7 @@ _CALL = """
 
 
 def our_name(r_name):
-    return (
-        r_name if re.fullmatch(r"[NB]\d?", r_name) else re.sub(r"\.|(?<=[a-z])(?=[A-Z])", "_", r_name).lower()
-    )
+    return r_name if re.fullmatch(r"[NB]\d?", r_name) else re.sub(r"\.|(?<=[a-z])(?=[A-Z])", "_", r_name).lower()
 
 
 def _r_name(name):
@@ -74,9 +79,7 @@ def check(function, formula, data, seed=1, tolerance=1e-6, **arguments):
     name = getattr(function, "__name__", function)
     if name not in _R_FUNCTIONS:
         raise ValueError(f"The harness checks calls of {', '.join(_R_FUNCTIONS)}, not of {name}.")
-    return verdicts(
-        [call_case(f"{name}: {formula}", name, formula, lambda: data, seed, tolerance, **arguments)]
-    )
+    return verdicts([call_case(f"{name}: {formula}", name, formula, lambda: data, seed, tolerance, **arguments)])
 
 
 def check_r_call(call, data, seed=1, tolerance=1e-6):

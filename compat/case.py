@@ -42,9 +42,7 @@ def plain(answer):
     for name, value in answer.items():
         values = [] if value is None else np.asarray(value).ravel("F").tolist()
         if name.startswith(("index", "rows")) and len(values) > _LONGEST_LISTED:
-            values = [
-                f"{len(values)} rows, {hashlib.sha256(np.array(values, '<i8').tobytes()).hexdigest()[:16]}"
-            ]
+            values = [f"{len(values)} rows, {hashlib.sha256(np.array(values, '<i8').tobytes()).hexdigest()[:16]}"]
         values = [v if isinstance(v, str) else float(f"{v:.13g}") if v == v else None for v in values]
         if any(v is not None for v in values):
             flat[name] = values
@@ -71,9 +69,7 @@ def verdicts(cases, answer=None):
             continue
         try:
             worst, difference = case.difference_from(answer(case) if answer else case.answer_in_r())
-            rows.append(
-                (case.name, worst, difference, "same" if difference <= case.tolerance else "DIFFERENT")
-            )
+            rows.append((case.name, worst, difference, "same" if difference <= case.tolerance else "DIFFERENT"))
         except Exception as error:
             side = "R" if "RRuntime" in type(error).__name__ else "ssppy"
             rows.append((case.name, "", np.nan, f"FAILED in {side}: {' '.join(str(error).split())}"))

@@ -12,9 +12,7 @@ def robjects():
     import rpy2.robjects
 
     # Text sorts as in an English locale, whatever this machine's is.
-    rpy2.robjects.r(
-        'options(warn = -1); if (capabilities("ICU")) icuSetCollate(locale = "en_US"); library(splines)'
-    )
+    rpy2.robjects.r('options(warn = -1); if (capabilities("ICU")) icuSetCollate(locale = "en_US"); library(splines)')
     return rpy2.robjects
 
 

@@ -19,9 +19,7 @@ def record(topic, cases):
     if reason := next(filter(None, map(r.why_not, [None, *packages])), None):
         raise SystemExit(f"Cannot record {topic}: {reason}.")
     versions = {"R": r.version(None)} | {package: r.version(package) for package in packages}
-    lines = [
-        f"{json.dumps(case.name)}: {json.dumps(case.answer_in_r(), separators=(',', ':'))}" for case in cases
-    ]
+    lines = [f"{json.dumps(case.name)}: {json.dumps(case.answer_in_r(), separators=(',', ':'))}" for case in cases]
     answers = ",\n".join(lines)
     text = f'{{"versions": {json.dumps(versions)}, "answers": {{\n{answers}\n}}}}\n'
     (_FOLDER / f"{topic}.json").write_text(text, encoding="utf-8")

@@ -52,9 +52,7 @@ def check_range(argument: str, value: Any, low: float, high: float, ends: str = 
     """`ends` says which bounds are allowed, in interval notation: "[]", "()", "(]" or "[)"."""
     inside = _is_number(value) and low <= value <= high
     if not inside or (value == low and ends[0] == "(") or (value == high and ends[1] == ")"):
-        raise SsppyError(
-            f"{argument} must be a number in {ends[0]}{low:g}, {high:g}{ends[1]}, not {value!r}."
-        )
+        raise SsppyError(f"{argument} must be a number in {ends[0]}{low:g}, {high:g}{ends[1]}, not {value!r}.")
     return float(value)
 
 

@@ -61,9 +61,7 @@ def _simulated(n, seed):
         count=rng.poisson(data.t * np.exp(0.5 * eta)),
         positive=rng.gamma(4, 1 / (4 * (3 + 0.4 * eta))),
         normal=eta + rng.normal(size=n) * data.t,
-        kind=np.array(["bus", "car", "foot"])[
-            (np.outer(eta, [0, 1, -1]) + rng.gumbel(size=(n, 3))).argmax(1)
-        ],
+        kind=np.array(["bus", "car", "foot"])[(np.outer(eta, [0, 1, -1]) + rng.gumbel(size=(n, 3))).argmax(1)],
     )
 
 

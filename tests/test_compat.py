@@ -40,9 +40,7 @@ def test_a_wrong_answer_is_called_different():
     answer = recorded("subsampling")[case.name]
     shifted = answer | {"coef": [value + 1e-4 for value in answer["coef"]]}
     other_rows = answer | {"index": recorded("subsampling")[TOPICS["subsampling"][2].name]["index"]}
-    table = [
-        verdicts([case], lambda _, given=given: given).iloc[0] for given in (answer, shifted, other_rows)
-    ]
+    table = [verdicts([case], lambda _, given=given: given).iloc[0] for given in (answer, shifted, other_rows)]
     assert [row.verdict for row in table] == ["same", "DIFFERENT", "DIFFERENT"]
     assert [row.field for row in table[1:]] == ["coef", "index"]
 

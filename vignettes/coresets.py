@@ -44,10 +44,7 @@ fit.predict(counts).min()
 # %%
 tried = {"the fit": fit.coef, "flat": [2.6, 0, 0], "swapped": [0.1, 0.5, 2]}
 pd.DataFrame(
-    {
-        name: {"coreset": small.loss(coef), "all rows": small.loss(coef, full=True)}
-        for name, coef in tried.items()
-    }
+    {name: {"coreset": small.loss(coef), "all rows": small.loss(coef, full=True)} for name, coef in tried.items()}
 ).round()
 
 # %% [markdown]

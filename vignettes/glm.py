@@ -35,9 +35,7 @@ print(optl.summary())
 
 # %%
 opta = ssppy.ssp_glm("Y ~ .", data, 200, 600, criterion="optA", likelihood="logOddsCorrection", rng=2)
-uniform = ssppy.ssp_glm(
-    "Y ~ .", data, 200, 600, criterion="uniform", sampling_method="withReplacement", rng=2
-)
+uniform = ssppy.ssp_glm("Y ~ .", data, 200, 600, criterion="uniform", sampling_method="withReplacement", rng=2)
 print(ssppy.compare(optL=optl, optA=opta, uniform=uniform).round(3).to_string())
 
 # %% [markdown]

@@ -20,9 +20,7 @@ scratch = tempfile.TemporaryDirectory()
 folder = Path(scratch.name)
 rng, rows = np.random.default_rng(0), 200_000
 for part in range(8):
-    table = pd.DataFrame(
-        {"amount": rng.lognormal(3, 1, rows), "channel": rng.choice(["app", "shop", "web"], rows)}
-    )
+    table = pd.DataFrame({"amount": rng.lognormal(3, 1, rows), "channel": rng.choice(["app", "shop", "web"], rows)})
     table["fraud"] = rng.random(rows) < expit(-9 + 0.8 * np.log(table.amount) + (table.channel == "web"))
     table["notes"] = "a column that the formula does not use is never read"
     table.to_parquet(folder / f"part.{part}.parquet")

@@ -44,9 +44,7 @@ print(ssppy.compare(uniform=uniform, balanced=balanced, two_draws=two_draws).rou
 
 # %%
 halves = ssppy.ssp_glm_rf("Y ~ .", data, 300, 700, balance_y_ssp=True, rng=1)
-print(
-    f"Share of events: {halves.full_y_mean:.2f} in the data, {halves.y_proportion_ssp:.2f} in the subsample"
-)
+print(f"Share of events: {halves.full_y_mean:.2f} in the data, {halves.y_proportion_ssp:.2f} in the subsample")
 
 timed = ssppy.ssp_glm_rf(
     "Y ~ .",

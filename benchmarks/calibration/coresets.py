@@ -67,9 +67,7 @@ def _errors(model, q, seed):
 
 def _found(kind, seed):
     x, y = planted(np.random.default_rng(seed), 120, 2000, kind)
-    ranked = (
-        ssppy.screen_variables(x, y, 10, method) for method in ("cross-leverage", "correlation", "leverage")
-    )
+    ranked = (ssppy.screen_variables(x, y, 10, method) for method in ("cross-leverage", "correlation", "leverage"))
     return [{"V1", "V2"} <= set(each.index) for each in ranked]
 
 
@@ -85,10 +83,7 @@ def run(options):
     columns = ["model", "size", "mean rows", "median loss ratio", "the authors'", "infeasible fits"]
     yield "The Poisson paper's experiment", pd.DataFrame(rows, columns=columns)
 
-    rows = [
-        (size, *np.median(over_seeds(options, partial(_logistic, size)), 0))
-        for size in wanted("far", [100, 600])
-    ]
+    rows = [(size, *np.median(over_seeds(options, partial(_logistic, size)), 0)) for size in wanted("far", [100, 600])]
     yield (
         "Logistic median loss ratio, with 10 far rows in 50,000",
         pd.DataFrame(rows, columns=["size", "coreset", "uniform"]),

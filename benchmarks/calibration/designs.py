@@ -48,14 +48,8 @@ _MODELS = {
     "true, spread grows with x1": ("normal", lambda x: 0, lambda x: 0.5 + np.abs(x[0]), "D"),
     "true, leverage": ("t3", lambda x: 0, lambda x: 1, "leverage"),
     "true, uniform": ("normal", lambda x: 0, lambda x: 1, "uniform"),
-    **{
-        f"lacks {c} x1^2": ("normal", lambda x, c=c: c * x[0] ** 2, lambda x: 1, "D")
-        for c in (0.02, 0.05, 0.3)
-    },
-    **{
-        f"lacks {c} x1^3": ("normal", lambda x, c=c: c * x[0] ** 3, lambda x: 1, "D")
-        for c in (0.01, 0.02, 0.1)
-    },
+    **{f"lacks {c} x1^2": ("normal", lambda x, c=c: c * x[0] ** 2, lambda x: 1, "D") for c in (0.02, 0.05, 0.3)},
+    **{f"lacks {c} x1^3": ("normal", lambda x, c=c: c * x[0] ** 3, lambda x: 1, "D") for c in (0.01, 0.02, 0.1)},
     "lacks sqrt(x1), lognormal": ("lognormal", lambda x: np.sqrt(x[0]), lambda x: 1, "D"),
 }
 
@@ -76,9 +70,7 @@ def _one_fit(name, seed):
 
 
 def _coverages(options, name):
-    error, se, own_error, own_se, from_truth, bse, weighted = zip(
-        *over_seeds(options, partial(_one_fit, name))
-    )
+    error, se, own_error, own_se, from_truth, bse, weighted = zip(*over_seeds(options, partial(_one_fit, name)))
     covered = coverage(error, se)
     return {
         "weighted, %": 100 * np.mean(weighted),
@@ -97,8 +89,6 @@ def run(options):
     ]
     yield "D-efficiency of 1,000 rows, in percent of D's", pd.DataFrame(rows)
     rows = [
-        {"model": name} | _coverages(options, name)
-        for name in _MODELS
-        if re.search(options.only, f"coverage {name}")
+        {"model": name} | _coverages(options, name) for name in _MODELS if re.search(options.only, f"coverage {name}")
     ]
     yield f"Coverage of 95% intervals, picking {_SIZE} of {_N:,} rows", pd.DataFrame(rows)

@@ -15,9 +15,7 @@ _CASES = {
     "ssp_glm late": partial(ssppy.ssp_glm, f"late ~ {_TERMS}", n_ssp=5000),
     "ssp_relogit very_late": partial(ssppy.ssp_relogit, f"very_late ~ {_TERMS}", n_ssp=5000),
     "ssp_softmax origin": partial(ssppy.ssp_softmax, "origin ~ hour + distance", n_ssp=5000),
-    "ssp_softmax origin, with carrier": partial(
-        ssppy.ssp_softmax, "origin ~ carrier + hour + distance", n_ssp=5000
-    ),
+    "ssp_softmax origin, with carrier": partial(ssppy.ssp_softmax, "origin ~ carrier + hour + distance", n_ssp=5000),
     "ssp_quantreg arr_delay, 0.5": partial(ssppy.ssp_quantreg, f"arr_delay ~ {_TERMS}", n_ssp=1000),
     "ssp_quantreg arr_delay, 0.9": partial(ssppy.ssp_quantreg, f"arr_delay ~ {_TERMS}", n_ssp=1000, tau=0.9),
     "ssp_glm_rf late": partial(ssppy.ssp_glm_rf, f"late ~ {_TERMS}", n_ssp=5000),
@@ -37,9 +35,7 @@ def run(options):
     rows, seeds = [], max(options.runs // 10, 1)
     for name in filter(partial(re.search, options.only), _CASES):
         full = np.ravel(_CASES[name](flights(), n_plt=1000, rng=seeds).refine().coef, "F")
-        runs = [
-            each for each in over_seeds(options, partial(_one_run, name, full), seeds) if each is not None
-        ]
+        runs = [each for each in over_seeds(options, partial(_one_run, name, full), seeds) if each is not None]
         covered = 100 * np.mean(runs, axis=0)[:, np.isfinite(full)]
         figures = {
             "coverage": covered[0].mean(),

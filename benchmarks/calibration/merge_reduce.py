@@ -43,16 +43,12 @@ def _one(case, seed):
     limits, truth = fit.conf_int().to_numpy(), TRUTH
     if fit.approach == "2":
         limits, truth = fit.summary_stats[["2.5%", "97.5%"]].to_numpy(), np.append(TRUTH, 1)
-    return (limits[:, 0] <= truth) & (truth <= limits[:, 1]), fit.obs_per_block != arguments.get(
-        "obs_per_block"
-    )
+    return (limits[:, 0] <= truth) & (truth <= limits[:, 1]), fit.obs_per_block != arguments.get("obs_per_block")
 
 
 def _coverage(options):
     for case in filter(partial(re.search, options.only), CASES):
-        covered, grown = (
-            100 * np.mean(each, axis=0) for each in zip(*over_seeds(options, partial(_one, case)))
-        )
+        covered, grown = (100 * np.mean(each, axis=0) for each in zip(*over_seeds(options, partial(_one, case))))
         ends = {"lowest %": covered.min(), "highest %": covered.max()}
         yield {"approach": case, "coverage %": covered.mean(), **ends, "blocks enlarged %": grown}
 

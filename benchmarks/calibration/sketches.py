@@ -55,17 +55,13 @@ def _errors(options):
                 ratios, *covered = np.transpose(over_seeds(options, partial(_one, method, order)))
                 row = {"method": method, "rows": order, "median ratio": f"{np.median(ratios):.4f}"}
                 row |= {"theory": f"{theory:.4f}", "worst ratio": ratios.max()}
-                yield row | dict(
-                    zip(["confidence %", "flat prior %", "normal prior %"], 100 * np.mean(covered, 1))
-                )
+                yield row | dict(zip(["confidence %", "flat prior %", "normal prior %"], 100 * np.mean(covered, 1)))
 
 
 def _ratio_at(method, size, slopes, seed):
     rng = np.random.default_rng(seed)
     frame = _rows(rng, "independent", slopes)[0]
-    return _error_ratio(
-        frame, ssppy.raproj(frame, method=method, rng=rng, **size).fit("y ~ .").coef.to_numpy()
-    )
+    return _error_ratio(frame, ssppy.raproj(frame, method=method, rng=rng, **size).fit("y ~ .").coef.to_numpy())
 
 
 def _ratios_in_r(options, method, size, slopes):
@@ -88,9 +84,7 @@ def _beside_r(options):
             size = {"obs_sketch": ROWS}
             ours = over_seeds(options, partial(_ratio_at, method, size, P - 1))
             theirs = _ratios_in_r(options, method, size, P - 1)
-            shown = [
-                ", ".join(f"{q:.4f}" for q in np.quantile(each, [0.1, 0.5, 0.9])) for each in (ours, theirs)
-            ]
+            shown = [", ".join(f"{q:.4f}" for q in np.quantile(each, [0.1, 0.5, 0.9])) for each in (ours, theirs)]
             yield {
                 "method": method,
                 "ours": shown[0],
@@ -121,10 +115,7 @@ def _is_singular(method, seed):
     frame = _rows(np.random.default_rng(seed), "independent")[0]
     frame["g"] = pd.Categorical(np.where(np.arange(N) < 10, np.arange(N) + 1, 0))
     try:
-        return (
-            bool(ssppy.raproj(frame, None, ROWS, method=method, formula="y ~ .", rng=seed + 1).fit().aliased)
-            * 2
-        )
+        return bool(ssppy.raproj(frame, None, ROWS, method=method, formula="y ~ .", rng=seed + 1).fit().aliased) * 2
     except ssppy.FitError:
         return 1
 

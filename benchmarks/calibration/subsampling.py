@@ -26,9 +26,7 @@ def _simulate(kind, seed):
     x, truth = datasets.covariates(rng, N, 6), SLOPES.copy()
     if kind == "rare features":
         x["x1"], x["x2"] = (rng.random((2, N)) < [[0.01], [0.04]]).astype(float)
-    truth = {"events": np.r_[-6, truth[1:]], "poisson": truth / 2, "Gamma": np.r_[2, truth[1:] / 10]}.get(
-        kind, truth
-    )
+    truth = {"events": np.r_[-6, truth[1:]], "poisson": truth / 2, "Gamma": np.r_[2, truth[1:] / 10]}.get(kind, truth)
     eta = datasets.linear(x, truth)
     if kind == "classes":
         second = np.array([0.2, 0.5, -0.5, 0, 0.5, 0, 0.25])
@@ -59,17 +57,13 @@ def _cases():
     yield from grid("binomial", "ssp_glm", criterion=CRITERIA[:3], likelihood=["logOddsCorrection"])
     yield from grid("probit", "ssp_glm", family=[families.Binomial(families.links.Probit())])
     yield from grid("Gamma log", "ssp_glm", family=[families.Gamma(families.links.Log())])
-    yield from grid(
-        "events", "ssp_relogit", criterion=CRITERIA, likelihood=["auto", "logOddsCorrection", "weighted"]
-    )
+    yield from grid("events", "ssp_relogit", criterion=CRITERIA, likelihood=["auto", "logOddsCorrection", "weighted"])
     softmax = partial(grid, "classes", "ssp_softmax", (300, 1000))
     yield from softmax(criterion=["MSPE", "optA", "optL", "LUC"], likelihood=["auto", "MSCLE", "weighted"])
     yield from softmax(criterion=["optA", "optL"], constraint=["baseline"])
     yield from softmax(criterion=["MSPE", "uniform"], sampling_method=["withReplacement"])
     yield from softmax(criterion=["uniform"])
-    yield from grid(
-        0.75, "ssp_quantreg", (200, 200), tau=[0.75], criterion=["optL", "uniform"], sampling_method=DRAWS
-    )
+    yield from grid(0.75, "ssp_quantreg", (200, 200), tau=[0.75], criterion=["optL", "uniform"], sampling_method=DRAWS)
     for tau in (0.5, 0.95):
         yield from grid(tau, "ssp_quantreg", (200, 200), tau=[tau])
     rare = partial(grid, "rare features", "ssp_glm_rf", (500, 1000), family=["quasibinomial"])

@@ -31,9 +31,7 @@ def _linear(options):
             data["g"] = pd.Categorical(rng.integers(levels, size=n))
         floor, size = read_floor(data), 3000 if levels else 1000
         setup = f"z <- as.matrix(d[1:{d}])"
-        in_r = (
-            np.nan if levels else r_seconds(options, "IBOSS", f"iboss.od(z, d$y, {size})", data, setup=setup)
-        )
+        in_r = np.nan if levels else r_seconds(options, "IBOSS", f"iboss.od(z, d$y, {size})", data, setup=setup)
         for door, convert in _DOORS.items():
             given = convert(data)
             for criterion in _CRITERIA if door == "pandas" else ["iboss", "simplified", "D"]:

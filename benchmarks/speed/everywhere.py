@@ -22,7 +22,6 @@ from benchmarks import datasets, peers
 from benchmarks.measure import r_seconds, read_floor, seconds
 
 
-
 def _subsampling(response, function, r_name, n_ssp=5000, more=""):
     r_call = f"{r_name}(f, d, n.plt = 1000, n.ssp = {n_ssp}{more})"
     return response, partial(function, n_plt=1000, n_ssp=n_ssp, rng=1), "subsampling", r_call
@@ -61,9 +60,7 @@ def _table(n, d, variant="numeric"):
     terms = list(x)
     if variant == "factors":
         shares = 1 / np.arange(5, 205)
-        x["x0"] = pd.Categorical.from_codes(
-            rng.choice(200, n, p=shares / shares.sum()), [f"v{k}" for k in range(200)]
-        )
+        x["x0"] = pd.Categorical.from_codes(rng.choice(200, n, p=shares / shares.sum()), [f"v{k}" for k in range(200)])
         x["x1"] = pd.array(np.array(["north", "south", "east", "west"])[rng.integers(4, size=n)], "str")
     elif variant == "splines":
         terms[:2] = "ns(x0, df = 5)", "bs(x1, df = 5)"
@@ -90,9 +87,7 @@ def _timed(options, table, label, frame, terms, door=None, floor=None):
         row = {"function": name, table: label, "seconds": ours, "x floor": ours / (floor or read_floor(used))}
         if door is None and used.size <= options.peer_cells:
             setup = f"library(splines); f <- {formula}"
-            row["R / ours"] = (
-                r_seconds(options, package, r_call, used, 1, setup, 120) / ours if package else np.nan
-            )
+            row["R / ours"] = r_seconds(options, package, r_call, used, 1, setup, 120) / ours if package else np.nan
             with warnings.catch_warnings(action="ignore"):
                 peer, theirs = peers.fastest(name, formula, used)
             row |= {"peer": peer, "peer / ours": theirs / ours}
@@ -126,9 +121,7 @@ def run(options):
     def arranged(rows):
         table = pd.DataFrame(rows)
         return (
-            table.sort_values("function", key=lambda c: c.map(list(_FUNCTIONS).index), kind="stable")
-            if rows
-            else table
+            table.sort_values("function", key=lambda c: c.map(list(_FUNCTIONS).index), kind="stable") if rows else table
         )
 
     for variant in ("numeric", "factors"):

@@ -85,11 +85,7 @@ def _flights(options):
 
 def _refined(n):
     frame = _frame("binary", n, 20)
-    times = {
-        "ssp_glm + refine()": seconds(
-            lambda: ssppy.ssp_glm("y ~ .", frame, 1000, 5000, rng=1).refine().bse, 3
-        )
-    }
+    times = {"ssp_glm + refine()": seconds(lambda: ssppy.ssp_glm("y ~ .", frame, 1000, 5000, rng=1).refine().bse, 3)}
     if importlib.util.find_spec("glum"):
         from glum import GeneralizedLinearRegressor
 

@@ -15,9 +15,7 @@ _SEEDS = range(8)
 def _uniform_by_glum(frame, size, seed):
     from glum import GeneralizedLinearRegressor
 
-    rows = frame.take(
-        np.sort(np.random.default_rng(seed).choice(len(frame), size, replace=False, shuffle=False))
-    )
+    rows = frame.take(np.sort(np.random.default_rng(seed).choice(len(frame), size, replace=False, shuffle=False)))
     fit = GeneralizedLinearRegressor(family="binomial").fit(rows.drop(columns="y"), rows.y)
     return np.r_[fit.intercept_, fit.coef_]
 
@@ -27,9 +25,7 @@ def _table(frame, function):
         return function("y ~ .", frame, 1000, size, rng=seed)
 
     name, full = function.__name__, ours(5000, len(_SEEDS)).refine()
-    methods = {
-        f"{name}, {size:,} rows": lambda seed, size=size: ours(size, seed).coef for size in (5000, 50_000)
-    }
+    methods = {f"{name}, {size:,} rows": lambda seed, size=size: ours(size, seed).coef for size in (5000, 50_000)}
     methods["5,000 rows, refine(steps=1)"] = lambda seed: ours(5000, seed).refine(steps=1).coef
     methods["5,000 rows, refine()"] = lambda seed: ours(5000, seed).refine().coef
     for share in (0.006, 0.03, 0.1) if importlib.util.find_spec("glum") else ():
@@ -42,9 +38,7 @@ def _table(frame, function):
             start = time.perf_counter()
             errors.append((np.asarray(fit(seed)) - full.coef) / full.bse)
             times.append(time.perf_counter() - start)
-        rows.append(
-            {"method": method, "seconds": np.median(times), "error": np.sqrt(np.mean(np.square(errors)))}
-        )
+        rows.append({"method": method, "seconds": np.median(times), "error": np.sqrt(np.mean(np.square(errors)))})
     return pd.DataFrame(rows).round({"error": 3})
 
 

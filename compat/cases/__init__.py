@@ -4,6 +4,5 @@ import importlib
 import pkgutil
 
 TOPICS = {
-    module.name: importlib.import_module(f"{__name__}.{module.name}").CASES
-    for module in pkgutil.iter_modules(__path__)
+    module.name: importlib.import_module(f"{__name__}.{module.name}").CASES for module in pkgutil.iter_modules(__path__)
 }

@@ -89,9 +89,7 @@ def _case(formula):
     def ours(data):
         with open_dataset(formula, data) as dataset:
             basis = Basis.original(Design.learn(dataset))
-            parts = dataset.fold(
-                lambda frame: [(frame.positions(), basis.block(frame).matrix())], list.__add__
-            )
+            parts = dataset.fold(lambda frame: [(frame.positions(), basis.block(frame).matrix())], list.__add__)
         rows, x = map(np.concatenate, zip(*parts))
         sums = x.T @ np.column_stack([np.sin(rows + 1), np.cos(rows**2)])
         return {"rows": rows, "sums": sums / np.sqrt((x**2).sum(axis=0) + 1e-9)[:, None]}

@@ -20,9 +20,7 @@ def _replayed(formula, size, approach):
         found = {"number_obs": fit.number_obs, "level": fit.level, "columns": list(table)}
         found |= {"coef": table.iloc[:, 0], "se": table.iloc[:, 1], "predicted": fit.predict(data[:5])}
         return found | (
-            {"tests": table.iloc[:, 2:], "xtx": fit.xtx, "ytx": fit.ytx, "yty": fit.yty}
-            if approach == "3"
-            else {}
+            {"tests": table.iloc[:, 2:], "xtx": fit.xtx, "ytx": fit.ytx, "yty": fit.yty} if approach == "3" else {}
         )
 
     code = """
@@ -33,9 +31,7 @@ def _replayed(formula, size, approach):
              xtx = fit$XTX, ytx = fit$yTX, yty = fit$yTy)
     """
     values = {"formula": formula, "size": size, "approach": approach}
-    return Case(
-        f"mrfrequentist({formula}, {size}, {approach})", code, ours, _numbers, "mrregression", 1e-8, values
-    )
+    return Case(f"mrfrequentist({formula}, {size}, {approach})", code, ours, _numbers, "mrregression", 1e-8, values)
 
 
 def _ill_scaled():
@@ -62,9 +58,7 @@ def _shape(method, **arguments):
         table = ssppy.raproj(data, method=method, rng=1, **arguments).data
         return {"shape": table.shape, "names": list(table)}
 
-    code = (
-        "s <- do.call(sketch, c(list(d, method = method), arguments)); list(shape = dim(s), names = names(s))"
-    )
+    code = "s <- do.call(sketch, c(list(d, method = method), arguments)); list(shape = dim(s), names = names(s))"
     name = f"sketch({method}, {', '.join(f'{key} = {value}' for key, value in arguments.items())})"
     return Case(name, code, ours, _numbers, "RaProR", 0, {"method": method, "arguments": arguments})
 

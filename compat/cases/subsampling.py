@@ -19,9 +19,7 @@ def _add(function, formula, sizes=(200, 600), tolerance=1e-6, fixed=None, **choi
         # The seed follows from the name, so that adding a case changes no other.
         seed, (n_plt, n_ssp) = sum(name.encode()), sizes
         CASES.append(
-            call_case(
-                name, function, formula, regression, seed, tolerance, n_plt=n_plt, n_ssp=n_ssp, **options
-            )
+            call_case(name, function, formula, regression, seed, tolerance, n_plt=n_plt, n_ssp=n_ssp, **options)
         )
 
 

@@ -28,9 +28,7 @@ class Extended(Source):
 
     def attach(self, name: str, values: Any) -> str:
         if np.ndim(values) != 1 or len(values) != self.count_rows():
-            raise DataError(
-                f"{name} has shape {np.shape(values)}, but the data has {self.count_rows():,} rows."
-            )
+            raise DataError(f"{name} has shape {np.shape(values)}, but the data has {self.count_rows():,} rows.")
         is_labelled = isinstance(values, pd.Series) and isinstance(self.source, PandasTable)
         if is_labelled and not values.index.equals(self.source.table.index):  # type: ignore[attr-defined]
             raise DataError(f"{name} has another index than the data. To match by position, add .to_numpy().")

@@ -55,9 +55,7 @@ class FileSource(Source):
         for file, own in zip(files, names):
             if lone := first.symmetric_difference(own):
                 having, lacking = (files[0], file) if min(lone) in first else (file, files[0])
-                raise DataError(
-                    f"The files' columns differ: {having} has {min(lone)!r}, but {lacking} has not."
-                )
+                raise DataError(f"The files' columns differ: {having} has {min(lone)!r}, but {lacking} has not.")
 
 
 def check_distinct(owner: object, names: Sequence[str], used: Sequence[str]) -> None:

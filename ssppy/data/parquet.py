@@ -131,9 +131,7 @@ def _family(stored: pa.DataType) -> str:
 def _declared_kinds(schema: pa.Schema, pandas: dict[str, Any]) -> dict[str, Kind]:
     """The kinds that the table had in memory, where the type that is read does not tell."""
     # Parquet gives a categorical of numbers back as plain numbers, without its order.
-    categorical = {
-        c.get("field_name") for c in pandas.get("columns", ()) if c["pandas_type"] == "categorical"
-    }
+    categorical = {c.get("field_name") for c in pandas.get("columns", ()) if c["pandas_type"] == "categorical"}
     kinds: dict[str, Kind] = {}
     for field in schema:
         notes = b" ".join(field.metadata or ())

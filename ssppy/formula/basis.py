@@ -59,15 +59,11 @@ class Basis:
         return len(self.columns)
 
     def keeping(self, kept: np.ndarray) -> "Basis":
-        return replace(
-            self, mix=self.mix[:, kept], to_original=self.to_original[:, kept], columns=self.columns[kept]
-        )
+        return replace(self, mix=self.mix[:, kept], to_original=self.to_original[:, kept], columns=self.columns[kept])
 
     @cached_property
     def _spans(self) -> list[slice]:
-        ends = itertools.accumulate(
-            (lookup.size for lookup in self.design.lookups), initial=1 + len(self.shift)
-        )
+        ends = itertools.accumulate((lookup.size for lookup in self.design.lookups), initial=1 + len(self.shift))
         return [slice(*pair) for pair in itertools.pairwise(ends)]
 
     def blocks(self, frame: Frame, size: int | None = None) -> Iterator[Block]:
@@ -93,9 +89,7 @@ class Basis:
     def quadratic(self, form: np.ndarray | None = None, signed: bool = False) -> Quadratic:
         """A function giving each row's w `form` w', or its squared length. Unless `signed`, it is never below 0."""
         on_z = self.mix @ (self.mix.T if form is None else (self.mix @ form).T)
-        return Quadratic(
-            on_z.toarray() if sparse.issparse(on_z) else on_z, 1 + len(self.shift), self._spans, signed
-        )
+        return Quadratic(on_z.toarray() if sparse.issparse(on_z) else on_z, 1 + len(self.shift), self._spans, signed)
 
 
 def _compact(matrix: np.ndarray) -> Any:

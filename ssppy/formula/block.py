@@ -104,9 +104,7 @@ class Quadratic:
     def __init__(self, form: np.ndarray, n_dense: int, spans: Sequence[slice], signed: bool) -> None:
         self._signed = signed
         numeric = form[:n_dense, :n_dense]
-        self._numeric = (
-            np.diag(numeric) if np.count_nonzero(numeric - np.diag(np.diag(numeric))) == 0 else numeric
-        )
+        self._numeric = np.diag(numeric) if np.count_nonzero(numeric - np.diag(np.diag(numeric))) == 0 else numeric
         self._own = [np.diag(form[span, span]) for span in spans]
         self._with_numeric = [
             [(row, 2 * form[row, span]) for row in range(n_dense) if form[row, span].any()] for span in spans

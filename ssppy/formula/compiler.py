@@ -65,9 +65,7 @@ class Compiler:
             for node in ast.walk(tree)
             if isinstance(node, ast.Name) or _is_quoted_name(node)
         ]
-        called = [
-            n.func.id for n in ast.walk(tree) if isinstance(n, ast.Call) and isinstance(n.func, ast.Name)
-        ]
+        called = [n.func.id for n in ast.walk(tree) if isinstance(n, ast.Call) and isinstance(n.func, ast.Name)]
         for function in called:
             words.remove(function)
         words += [function.rpartition(".")[0] for function in called]
@@ -110,9 +108,7 @@ class Compiler:
                 return self._operate(ast.Not(), self._compile(ast.Compare(left, [ast.In()], [right])))
             case ast.Compare(left, ops, rights) if all(type(op) in _OPERATORS for op in ops):
                 sides = [self._operand(side) for side in (left, *rights)]
-                return functools.reduce(
-                    partial(self._operate, ast.And()), map(self._operate, ops, sides, sides[1:])
-                )
+                return functools.reduce(partial(self._operate, ast.And()), map(self._operate, ops, sides, sides[1:]))
             case ast.Attribute(value, name):
                 return _attribute(self._compile(value), name)
             case ast.Subscript(value, key):
@@ -151,14 +147,8 @@ class Compiler:
             return build(*map(self._constant, tree.args), **self._keywords(tree, r_style=True))
         name = function.id if isinstance(function, ast.Name) and not self._is_callers(function.id) else None
         if name in ROW_WISE:
-            return _apply(
-                ROW_WISE[name], list(map(self._operand, tree.args)), self._keywords(tree, r_style=True)
-            )
-        if (
-            name == "C"
-            and len(tree.args) > 1
-            and (short := f"contr.{getattr(tree.args[1], 'id', '')}") in BY_R_NAME
-        ):
+            return _apply(ROW_WISE[name], list(map(self._operand, tree.args)), self._keywords(tree, r_style=True))
+        if name == "C" and len(tree.args) > 1 and (short := f"contr.{getattr(tree.args[1], 'id', '')}") in BY_R_NAME:
             tree = ast.Call(function, [tree.args[0], ast.Constant(short)], tree.keywords)  # R's C(g, helmert)
         if name in _LEARNED:
             return self._learn(_LEARNED[name], tree.args, self._keywords(tree, r_style=True))
@@ -206,9 +196,7 @@ class Compiler:
         named = {str(keyword.arg): self._compile(keyword.value) for keyword in tree.keywords}
         return {key.replace(".", "_").lower() if r_style else key: value for key, value in named.items()}
 
-    def _learn(
-        self, function: Callable[..., Any], arguments: list[ast.expr], keywords: dict[str, Any]
-    ) -> Any:
+    def _learn(self, function: Callable[..., Any], arguments: list[ast.expr], keywords: dict[str, Any]) -> Any:
         args = [self._operand(tree) if tree is arguments[0] else self._compile(tree) for tree in arguments]
         if not args or not isinstance(args[0], Node):
             raise TypeError("its first argument must be a column")

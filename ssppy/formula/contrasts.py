@@ -23,26 +23,18 @@ BY_R_NAME = {
 def contrast_call(name: str, *args: Any, **keywords: Any) -> Any:
     """R's contr.treatment(3, base = 2) counts levels; formulaic's contr.treatment(base="b") names one."""
     if args and isinstance(args[0], int) and (name != "contr.treatment" or len(args) + len(keywords) > 1):
-        return (
-            (name, *args[1:], *keywords.values())
-            if name == "contr.treatment"
-            else BY_R_NAME[name](**keywords)
-        )
+        return (name, *args[1:], *keywords.values()) if name == "contr.treatment" else BY_R_NAME[name](**keywords)
     return BY_R_NAME[name](*args, **keywords)
 
 
-def coding(
-    label: str, levels: Sequence[Hashable], contrast: Any, reduced: bool
-) -> tuple[np.ndarray, list[str]]:
+def coding(label: str, levels: Sequence[Hashable], contrast: Any, reduced: bool) -> tuple[np.ndarray, list[str]]:
     """A row of numbers per level, and the columns' names."""
     levels = list(levels)
     scheme = _scheme(label, levels, contrast) if reduced else formulaic.TreatmentContrasts()
     try:
         matrix = np.asarray(scheme.get_coding_matrix(levels, reduced_rank=reduced), float)
     except (ValueError, IndexError) as error:
-        raise FormulaError(
-            f"The contrasts of {label!r} do not fit its {len(levels)} levels: {error}"
-        ) from None
+        raise FormulaError(f"The contrasts of {label!r} do not fit its {len(levels)} levels: {error}") from None
     template = scheme.get_factor_format(levels, reduced_rank=reduced)
     fields = scheme.get_coding_column_names(levels, reduced_rank=reduced)
     return matrix, [template.format(name=label, field=field) for field in fields]

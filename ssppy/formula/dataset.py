@@ -40,9 +40,7 @@ class Dataset:
         return Frame(self.variables, picked, checked=())
 
     def having_gaps_only_in(self, labels: set[str]) -> "Dataset":
-        return replace(
-            self, variables=replace(self.variables, complete=frozenset(self.variables.nodes) - labels)
-        )
+        return replace(self, variables=replace(self.variables, complete=frozenset(self.variables.nodes) - labels))
 
     def needing(self, labels: Collection[str | None]) -> "Dataset":
         """The same usable rows, reading only `labels` and whatever can drop a row."""
@@ -80,9 +78,7 @@ def open_dataset(
     given = {SUBSET: subset, WEIGHTS: weights}
     for label, value in given.items():
         if isinstance(value, str):
-            trees[label] = (
-                ast.Name(value) if value in source.columns else parse_expression(value, source.columns)
-            )
+            trees[label] = ast.Name(value) if value in source.columns else parse_expression(value, source.columns)
     compiler = Compiler(source, caller_scope(), progress)
     used = list(dict.fromkeys(name for tree in trees.values() for name in compiler.columns_in(tree)))
 
@@ -97,9 +93,7 @@ def open_dataset(
                 shapes[label] = shape_of(node.evaluate(head))
         if shapes.get(WEIGHTS, "number") != "number":
             raise DataError("weights must be numbers: an array, or the name of a numeric column.")
-        variables = Variables(
-            formula, nodes, shapes, parsed.response, parsed.offsets, parsed.intercept, parsed.terms
-        )
+        variables = Variables(formula, nodes, shapes, parsed.response, parsed.offsets, parsed.intercept, parsed.terms)
         yield Dataset(source, replace(variables, contrasts=_checked(contrasts, variables)), progress)
 
 
@@ -108,9 +102,7 @@ def _checked(contrasts: Mapping[str, Any] | None, variables: Variables) -> dict[
         raise SsppyError("contrasts must be a dict such as {'g': 'contr.sum'}.")
     if contrasts and not variables.factors:
         raise SsppyError("contrasts were given, but the formula has no factor.")
-    return {
-        check_choice("A key of contrasts", key, variables.factors): v for key, v in (contrasts or {}).items()
-    }
+    return {check_choice("A key of contrasts", key, variables.factors): v for key, v in (contrasts or {}).items()}
 
 
 def other_data(variables: Variables, data: Any, progress: bool | None = None) -> Dataset:
@@ -118,9 +110,7 @@ def other_data(variables: Variables, data: Any, progress: bool | None = None) ->
     source = as_source(data)
     for name in variables.columns():
         if name in (SUBSET, WEIGHTS):
-            raise DataError(
-                f"The fit took {name[1:-1]} as an array. To use other data, give it as a column's name."
-            )
+            raise DataError(f"The fit took {name[1:-1]} as an array. To use other data, give it as a column's name.")
         if name not in source.columns:
             raise DataError(f"The data has no column {name!r}.{suggestion(name, source.columns)}")
     return Dataset(source, replace(variables, complete=frozenset()), progress)

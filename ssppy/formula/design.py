@@ -20,9 +20,7 @@ from ssppy.formula.dataset import Dataset
 from ssppy.formula.frame import Frame, Variables
 from ssppy.formula.tally import MAX_COLUMNS, Tally, cell_codes, discrete_columns, too_wide
 
-Product = tuple[
-    tuple[str, str | None], ...
-]  # numeric variables to multiply; a key picks one of poly()'s columns
+Product = tuple[tuple[str, str | None], ...]  # numeric variables to multiply; a key picks one of poly()'s columns
 
 
 @dataclass(frozen=True)
@@ -72,8 +70,7 @@ class Design:
             raise too_wide(f"The term {':'.join(term)!r}")
         codings = {label: self._coding(label, label in reduced) for label in factors}
         names = [
-            codings[v][1] if v in codings else [v if key is None else f"{v}[{key}]" for key in keys[v]]
-            for v in term
+            codings[v][1] if v in codings else [v if key is None else f"{v}[{key}]" for key in keys[v]] for v in term
         ]
         self.codings[term] = {label: matrix for label, (matrix, _) in codings.items()}
         first = len(self.names)
@@ -101,9 +98,7 @@ class Design:
 
     def _coding(self, label: str, reduced: bool) -> tuple[np.ndarray, list[str]]:
         if len(levels := self.levels[label]) < 2:
-            raise DataError(
-                f"The factor {label!r} has the one level {levels[0]!r} in the rows used. Leave it out."
-            )
+            raise DataError(f"The factor {label!r} has the one level {levels[0]!r} in the rows used. Leave it out.")
         default = "contr.poly" if label in self._ordered else "contr.treatment"
         contrast = self.variables.contrasts.get(label, self.variables.nodes[label].contrast)
         return coding(label, levels, default if contrast is None else contrast, reduced)
@@ -156,9 +151,7 @@ def _reduced_factors(variables: Variables) -> Iterator[set[str]]:
         reduced = set()
         for label in filter(variables.factors.__contains__, term):
             rest = set(term) - {label}
-            if constant_spanned and (
-                not rest or any(rest <= set(other) for other in variables.terms[:position])
-            ):
+            if constant_spanned and (not rest or any(rest <= set(other) for other in variables.terms[:position])):
                 reduced.add(label)
             constant_spanned = True
         yield reduced

@@ -59,16 +59,12 @@ def _relevel(x: Whole, ref: Any) -> Node:
     # As in R, text names a level and a number counts them.
     names = list(map(spelled, levels)) if isinstance(ref, str) else list(range(1, len(levels) + 1))
     if ref not in names:
-        raise ValueError(
-            f"ref = {ref!r} is not among {names[:20]}; a number counts levels, and text names one"
-        )
+        raise ValueError(f"ref = {ref!r} is not among {names[:20]}; a number counts levels, and text names one")
     levels.insert(0, levels.pop(names.index(ref)))
     return Call(_declared, (x.node, levels, levels, "factor", True))
 
 
-def _c(
-    x: Whole, contrasts: Any = None, *, levels: Any = None, contr: Any = None, base: int | None = None
-) -> Node:
+def _c(x: Whole, contrasts: Any = None, *, levels: Any = None, contr: Any = None, base: int | None = None) -> Node:
     node = _as_factor(x) if levels is None else Call(_declared, (x.node, levels, levels, "factor", True))
     contrast = contr if contrasts is None else contrasts
     if base is not None:
@@ -120,9 +116,7 @@ def _cut(
         edges[[0, -1]] = low - (high - low) / 1000, high + (high - low) / 1000
     if np.any(np.diff(edges) == 0):
         raise ValueError("its breaks are not distinct")
-    names = (
-        _interval_names(edges, right, include_lowest, dig_lab) if labels in (None, False) else combine(labels)
-    )
+    names = _interval_names(edges, right, include_lowest, dig_lab) if labels in (None, False) else combine(labels)
     if len(names) != len(edges) - 1:
         raise ValueError(f"it has {len(edges) - 1} intervals but {len(names)} labels")
     kind = "ordered" if ordered_result else "factor"
@@ -142,9 +136,7 @@ def _interval_names(edges: np.ndarray, right: bool, include_lowest: bool, digits
     return names
 
 
-def _binned(
-    x: Any, edges: np.ndarray, right: bool, include_lowest: bool, names: tuple[str, ...], kind: Kind
-) -> Coded:
+def _binned(x: Any, edges: np.ndarray, right: bool, include_lowest: bool, names: tuple[str, ...], kind: Kind) -> Coded:
     x = number(x)
     codes = np.searchsorted(edges, x, "left" if right else "right") - 1
     codes[codes == len(names)] = -1

@@ -28,9 +28,7 @@ _NOT_ROW_WISE = (
 def caller_scope() -> Mapping[str, Any]:
     """The names that the nearest caller outside ssppy can see."""
     frame: FrameType | None = sys._getframe()
-    while frame and (
-        frame.f_code.co_filename.startswith(_PACKAGE) or frame.f_globals.get("__name__") == "contextlib"
-    ):
+    while frame and (frame.f_code.co_filename.startswith(_PACKAGE) or frame.f_globals.get("__name__") == "contextlib"):
         frame = frame.f_back
     return ChainMap(dict(frame.f_locals), frame.f_globals) if frame else {}
 

@@ -61,8 +61,7 @@ def _compare(relation: Callable[..., Any], left: Any, right: Any) -> Any:
         left, right = number(left), number(right)
         return _logical(relation(left, right), np.isnan(left) | np.isnan(right))
     sides = [
-        as_coded(v) if isinstance(v, Coded | np.ndarray) else Coded(np.zeros((), int), (v,))
-        for v in (left, right)
+        as_coded(v) if isinstance(v, Coded | np.ndarray) else Coded(np.zeros((), int), (v,)) for v in (left, right)
     ]
     order = list(dict.fromkeys(spelled(level) for side in sides for level in side.levels))
     if relation not in (operator.eq, operator.ne):
@@ -72,13 +71,9 @@ def _compare(relation: Callable[..., Any], left: Any, right: Any) -> Any:
         elif all(side.kind == "text" for side in sides):
             order.sort(key=sort_key)
         else:
-            raise TypeError(
-                "< and > compare two numbers, two texts, or an ordered factor with its own levels"
-            )
+            raise TypeError("< and > compare two numbers, two texts, or an ordered factor with its own levels")
     rank = {level: float(position) for position, level in enumerate(order)}
-    return _compare(
-        relation, *(side.look_up([rank[spelled(v)] for v in side.levels], np.nan) for side in sides)
-    )
+    return _compare(relation, *(side.look_up([rank[spelled(v)] for v in side.levels], np.nan) for side in sides))
 
 
 def _not(value: Any) -> Any:

@@ -18,9 +18,7 @@ def require_same_model(left: Variables, right: Variables) -> None:
         raise FormulaError("The two were given different contrasts.")
     for label in filter(None, [left.response, *left.predictors, *left.offsets]):
         if left.shapes[label] != right.shapes[label]:
-            raise FormulaError(
-                f"{label} is a {left.shapes[label]} in one, and a {right.shapes[label]} in the other."
-            )
+            raise FormulaError(f"{label} is a {left.shapes[label]} in one, and a {right.shapes[label]} in the other.")
         if not _same(left.nodes[label], right.nodes[label]):
             raise FormulaError(
                 f"{label} was learned from each part's own rows, so it means something else in each. "

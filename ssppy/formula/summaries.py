@@ -87,9 +87,7 @@ SUMMARIES: dict[str, Callable[..., Any]] = {
 }
 
 # Python's spellings of the same: x.std() as pandas means it, np.std(x) as NumPy does.
-METHODS = {name: SUMMARIES[name] for name in ("mean", "sum", "min", "max", "var", "median", "quantile")} | {
-    "std": _sd
-}
+METHODS = {name: SUMMARIES[name] for name in ("mean", "sum", "min", "max", "var", "median", "quantile")} | {"std": _sd}
 NUMPY_FUNCTIONS: dict[Any, Callable[..., Any]] = {
     getattr(np, prefix + name): function
     for prefix in ("", "nan")

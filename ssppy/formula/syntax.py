@@ -112,11 +112,7 @@ class _Regroup(ast.NodeTransformer):
     def _flatten(self, node: ast.BinOp) -> tuple[list[ast.expr], list[ast.operator | str]]:
         left = node.left
         # A bracket on the left makes the whole start before its left operand does.
-        if (
-            isinstance(left, ast.BinOp)
-            and isinstance(left.op, _PRODUCTS)
-            and left.col_offset == node.col_offset
-        ):
+        if isinstance(left, ast.BinOp) and isinstance(left.op, _PRODUCTS) and left.col_offset == node.col_offset:
             operands, operators = self._flatten(left)
         else:
             operands, operators = [self.visit(left)], []

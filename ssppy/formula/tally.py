@@ -93,17 +93,11 @@ class Tally:
 
     def merge(self, other: "Tally") -> "Tally":
         # A column is binary only if it is so in every chunk.
-        axes = {
-            key: merged_levels([axis, other.axes[key]])
-            for key, axis in self.axes.items()
-            if key in other.axes
-        }
+        axes = {key: merged_levels([axis, other.axes[key]]) for key, axis in self.axes.items() if key in other.axes}
         counts = {}
         for group in filter(other.counts.__contains__, self.counts):
             labels = (*group, CLASS)
-            counts[group] = np.zeros(
-                _checked_shape(group, [len(axes[label].levels) for label in labels]), int
-            )
+            counts[group] = np.zeros(_checked_shape(group, [len(axes[label].levels) for label in labels]), int)
             for part in (self, other):
                 places = [_places(part.axes[label].levels, axes[label].levels) for label in labels]
                 counts[group][np.ix_(*places)] += part.counts[group]
@@ -125,9 +119,7 @@ class Tally:
         if not self.n_read:
             raise DataError("The data has no rows.")
         if not self.n:
-            lacking = (
-                f"{self.n_incomplete:,} lack {' or '.join(sorted(self.gaps))}" if self.n_incomplete else ""
-            )
+            lacking = f"{self.n_incomplete:,} lack {' or '.join(sorted(self.gaps))}" if self.n_incomplete else ""
             rest = self.n_read - self.n_incomplete
             excluded = f"{rest:,} are excluded by subset or a weight of 0" if rest else ""
             reasons = " and ".join(filter(None, [lacking, excluded]))

@@ -172,9 +172,7 @@ def _is_condition(tokens: list[Token], opener: int) -> bool:
     inside = tokens[opener + 1 : _closing(tokens, opener)]
     top = {inside[at].text for at in _top_level(inside)}
     if "|" in top and inside[0].text in ("0", "1"):
-        raise FormulaError(
-            "There are no random effects such as (1 | g). For a fixed effect, write factor(g)."
-        )
+        raise FormulaError("There are no random effects such as (1 | g). For a fixed effect, write factor(g).")
     return bool(top & (_COMPARISONS | {"&", "|", "%%", "%/%"}))
 
 
@@ -199,8 +197,6 @@ def _names_in(tree: ast.expr) -> set[str]:
     nodes = list(ast.walk(tree))
     functions = {id(node.func) for node in nodes if isinstance(node, ast.Call)}
     names = {node.id for node in nodes if isinstance(node, ast.Name) and id(node) not in functions}
-    methods = {
-        node.id.rpartition(".")[0] for node in nodes if isinstance(node, ast.Name) and id(node) in functions
-    }
+    methods = {node.id.rpartition(".")[0] for node in nodes if isinstance(node, ast.Name) and id(node) in functions}
     quoted = {ast.literal_eval(node.args[0]) for node in nodes if _calls(node, "Q")}  # type: ignore[attr-defined]
     return names | methods | quoted

@@ -35,9 +35,7 @@ class Moments(NamedTuple):
         n, gap = self.n + other.n, other.mean - self.mean
         share = other.n / max(n, 1)
         squares = self.squares + other.squares + gap**2 * self.n * share
-        return Moments(
-            n, self.mean + gap * share, squares, min(self.low, other.low), max(self.high, other.high)
-        )
+        return Moments(n, self.mean + gap * share, squares, min(self.low, other.low), max(self.high, other.high))
 
 
 @dataclass
@@ -72,16 +70,12 @@ class Whole:
             coded = as_coded(column)
             return replace(coded, codes=np.flatnonzero(np.bincount(coded.codes[coded.codes >= 0])))
 
-        seen = self._fold(
-            lambda chunk: distinct(node.evaluate(chunk)), lambda *parts: distinct(concatenate(parts))
-        )
+        seen = self._fold(lambda chunk: distinct(node.evaluate(chunk)), lambda *parts: distinct(concatenate(parts)))
         used = set(seen.codes.tolist())
         keep_all = unused and seen.kind in ("factor", "ordered")
         return [seen.levels[code] for code in seen.level_order() if keep_all or code in used]
 
-    def quantiles(
-        self, probabilities: Sequence[float], low: float = -np.inf, high: float = np.inf
-    ) -> np.ndarray:
+    def quantiles(self, probabilities: Sequence[float], low: float = -np.inf, high: float = np.inf) -> np.ndarray:
         """R's default quantiles of the values from `low` to `high`: exact, in two passes and little memory."""
         if not len(probabilities):
             return np.empty(0)
@@ -105,8 +99,7 @@ class Whole:
         def bracketed(x: np.ndarray) -> tuple[Any, ...]:
             x = inside(x)
             return tuple(
-                (np.count_nonzero(x < a), [np.unique(x[(x >= a) & (x <= b)], return_counts=True)])
-                for a, b in brackets
+                (np.count_nonzero(x < a), [np.unique(x[(x >= a) & (x <= b)], return_counts=True)]) for a, b in brackets
             )
 
         found = []

@@ -81,9 +81,7 @@ def ssp_glm(
     scoring = _CRITERIA[check_choice("criterion", criterion, _CRITERIA)]
     replaced = is_with_replacement(sampling_method)
     check_choice("likelihood", likelihood, ["weighted", "logOddsCorrection", "auto"])
-    with open_dataset(
-        formula, data, subset=subset, weights=weights, contrasts=contrasts, progress=progress
-    ) as dataset:
+    with open_dataset(formula, data, subset=subset, weights=weights, contrasts=contrasts, progress=progress) as dataset:
         if replay is not None:
             table, conditional = Table(dataset, model, replay, rng), likelihood == "logOddsCorrection"
             control = check_control(control, alpha=0.01, b=2)

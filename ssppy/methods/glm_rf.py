@@ -83,8 +83,7 @@ def ssp_glm_rf(
     options = _consistent(
         RareOptions(
             check_choice("criterion", criterion, ["BL-Uni", "Uni", "Lopt", "Aopt", "R-Lopt", "BL-Lopt"]),
-            check_choice("objective_weight_plt", objective_weight_plt, ["weighted", "unweighted"])
-            == "weighted",
+            check_choice("objective_weight_plt", objective_weight_plt, ["weighted", "unweighted"]) == "weighted",
             check_choice("objective_weight", objective_weight, ["weighted", "unweighted"]) == "weighted",
             check_flag("balance_x_plt", balance_x_plt),
             check_flag("balance_y_plt", balance_y_plt),
@@ -116,13 +115,9 @@ def ssp_glm_rf(
         _take_steps(run, rare, options, n_plt)
         pool = Pool.of(run.stages, run.dataset.variables, run.model)
         pilot = pool.rows if options.one_step or run.pilot is None else pool.only(slice(-1)).rows
-        report = rare_report(
-            run.dataset, run.model, rare, run.expected, pilot, run.stages[-1].rows, pool.rows
-        )
+        report = rare_report(run.dataset, run.model, rare, run.expected, pilot, run.stages[-1].rows, pool.rows)
         times = run.stage_time if check_flag("record_stage_time", record_stage_time) else None
-        return run.result(
-            call, Size(plus=n_plt * options.one_step), RareFeatureFit, stage_time=times, **report
-        )
+        return run.result(call, Size(plus=n_plt * options.one_step), RareFeatureFit, stage_time=times, **report)
 
 
 def _take_steps(run: Run, rare: RareFeatures, options: RareOptions, n_plt: int) -> None:
@@ -131,9 +126,7 @@ def _take_steps(run: Run, rare: RareFeatures, options: RareOptions, n_plt: int) 
         if options.weighted:  # these floors depend on the response, which an unweighted fit cannot allow
             run.take_pilot(size, balanced=False, floors_only=True)
         by_features = options.criterion == "BL-Uni"
-        scores = BalanceScores.of(
-            run.model, rare, size, by_features, options.balance_y_ssp, options.balance_y_all
-        )
+        scores = BalanceScores.of(run.model, rare, size, by_features, options.balance_y_ssp, options.balance_y_all)
         run.take_draw(scores, size, guess=1.0)
         return
     run.take_pilot(n_plt, options.balance_y_plt, floors_only=options.balance_x_plt)
@@ -157,7 +150,5 @@ def _consistent(options: RareOptions, binomial: bool) -> RareOptions:
             "balance_y_ssp or balance_y_all."
         )
     if not options.weighted_pilot and options.balance_y_plt and not options.one_step:
-        raise SsppyError(
-            'objective_weight_plt="unweighted" cannot go with balance_y_plt, which draws by the response.'
-        )
+        raise SsppyError('objective_weight_plt="unweighted" cannot go with balance_y_plt, which draws by the response.')
     return options

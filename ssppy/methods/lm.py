@@ -192,9 +192,7 @@ def _design_fit(run: Run, call: str, picked: Picked, likelihood: str) -> DesignF
         run.take_draw(scores, min(run.plan.size, run.tally.n - 1), guess)
         estimator = pooled()
         fit = replace(estimator.fit("weighted"), hausman_p=p_value)
-    sizes = _sizes(run, picked) | {
-        "Rows Fitted": len(picked.rows if fit.conditional else estimator.pool.rows)
-    }
+    sizes = _sizes(run, picked) | {"Rows Fitted": len(picked.rows if fit.conditional else estimator.pool.rows)}
     return DesignFit(
         estimator,
         fit,

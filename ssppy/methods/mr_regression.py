@@ -93,9 +93,7 @@ def mr_regression(
         beyond_r["cov_type"] = None if cov_type == "nonrobust" else cov_type
         if given := [name for name, value in beyond_r.items() if value is not None]:
             raise SsppyError(f"R has no {given[0]} here, so it cannot go with replay=True.")
-    with open_dataset(
-        formula, data, subset=subset, weights=weights, contrasts=contrasts, progress=progress
-    ) as dataset:
+    with open_dataset(formula, data, subset=subset, weights=weights, contrasts=contrasts, progress=progress) as dataset:
         head = dataset.source.head(dataset.variables.columns())
         head_rows = dataset.source.to_frame(head.take(np.arange(min(len(head), 6))))
         request = Request(call, approach, size, check_prior(prior), dict(sampler or {}), head_rows)

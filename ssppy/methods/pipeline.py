@@ -116,9 +116,7 @@ class Run:
         guess = solve_scale(scores(frame), plan.size, pool.weights)
         return scores, min(guess, 1e6 * plan.size / self.n_candidates)
 
-    def take_draw(
-        self, scores: Scores, size: int, guess: float, last: bool = True, solves: bool = True
-    ) -> None:
+    def take_draw(self, scores: Scores, size: int, guess: float, last: bool = True, solves: bool = True) -> None:
         guess = np.inf if size >= self.n_candidates and last else guess
         strata, replaced = (self.strata, self.plan.with_replacement) if last else (None, False)
         self.stages.append(draw(self.dataset, scores, size, guess, self.rng, strata, replaced, solves))
@@ -145,9 +143,7 @@ class Run:
         **fields: Any,
     ) -> Any:
         plan, model = self.plan, self.model
-        likelihood = (
-            plan.likelihood if plan.likelihood in ("auto", "weighted", "unweighted") else "conditional"
-        )
+        likelihood = plan.likelihood if plan.likelihood in ("auto", "weighted", "unweighted") else "conditional"
         pool = Pool.of(self.stages, self.dataset.variables, model, likelihood in ("auto", "conditional"))
         estimator = Estimator(self.solver, self.design, pool)
         fit = estimator.fit(likelihood, self.pilot)
@@ -155,20 +151,12 @@ class Run:
 
         expected, times = self.expected, pool.draws[-1].times
         sections = [
-            size_section(
-                self.tally.n, expected, int(times.sum()), int(np.count_nonzero(times)), len(pool.rows)
-            )
+            size_section(self.tally.n, expected, int(times.sum()), int(np.count_nonzero(times)), len(pool.rows))
         ]
         drawn_counts = np.bincount(self._classes(pool.frame()), times, len(model.classes)).astype(int)
         if plan.balanced:
             sections.append(composition_section(model.classes, drawn_counts, self.class_counts))
-        used = (
-            plan.conditional_name
-            if fit.conditional
-            else "weighted"
-            if likelihood != "unweighted"
-            else likelihood
-        )
+        used = plan.conditional_name if fit.conditional else "weighted" if likelihood != "unweighted" else likelihood
         notes = [f"Model: {model.describe()}. Likelihood: {used}.", *usage_notes(self.tally)]
         if fit.hausman_p is not None:
             verdict = "did not reject" if fit.conditional else "rejected"

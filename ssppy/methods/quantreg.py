@@ -75,12 +75,8 @@ def ssp_quantreg(
         if replay is not None:
             table, replicates = Table(dataset, Quantile(tau), replay, rng, QuantileSolver), B if boot else 1
             size, control = n_ssp * B // replicates, check_control(control, alpha=0, b=2)
-            return replay_quantreg(
-                table, call, n_plt, size, replicates, criterion == "optL", replaced, control
-            )
+            return replay_quantreg(table, call, n_plt, size, replicates, criterion == "optL", replaced, control)
         scoring = partial(l_optimal, absolute_score) if criterion == "optL" else None
-        plan = Plan(
-            n_plt, B * n_ssp, scoring, check_control(control, alpha=0.0, b=None), with_replacement=replaced
-        )
+        plan = Plan(n_plt, B * n_ssp, scoring, check_control(control, alpha=0.0, b=None), with_replacement=replaced)
         run = Run(dataset, Quantile(tau), plan, generator(rng), QuantileSolver)
         return run.take_usual_steps().result(call, Size(times=B), tau=tau)

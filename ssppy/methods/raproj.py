@@ -76,9 +76,7 @@ def raproj(
         d = n_model_columns + (affine - 1 if formula is None else 1)
         by_r, enough = size_by_r(method, accuracy, d), size_for_epsilon(method, accuracy, d)
         if enough > by_r:
-            notes.append(
-                f"R's rule gives {by_r:,} rows, which miss 1 + epsilon in over {MISSES:.0%} of seeds."
-            )
+            notes.append(f"R's rule gives {by_r:,} rows, which miss 1 + epsilon in over {MISSES:.0%} of seeds.")
         return enough
 
     stream = RowUniforms.drawn_from(generator(rng))

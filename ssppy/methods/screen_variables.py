@@ -90,11 +90,7 @@ def _read(
         table, is_variable = source.table, np.array(source.columns, object) != own
         x = table.iloc[:, is_variable]
         if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in set(x.dtypes)):
-            y = (
-                None
-                if own is None
-                else series_reader(own, table.iloc[:, is_variable.argmin()])(0, len(table))
-            )
+            y = None if own is None else series_reader(own, table.iloc[:, is_variable.argmin()])(0, len(table))
             return x.to_numpy(np.result_type(*set(x.dtypes))).T, y
     with source.reading(source.columns):
         work = partial(_as_rows, names, own, most_rows)
@@ -120,9 +116,7 @@ def _variable(name: str, column: Column) -> np.ndarray:
     if not isinstance(column, Coded):
         return column
     if not all(isinstance(level, int | float) for level in column.levels):
-        raise DataError(
-            f"Column {name!r} holds labels, but screening needs numbers. Code it, or leave it out."
-        )
+        raise DataError(f"Column {name!r} holds labels, but screening needs numbers. Code it, or leave it out.")
     return column.look_up(np.array(column.levels, float), np.nan)
 
 

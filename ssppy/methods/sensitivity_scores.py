@@ -32,9 +32,7 @@ def mixed_scores(run: Run, pilot: Pool, measures: Callable[[Sample, AllRows], Mi
         return RowScores(run.model, basis, measure).tuned(frame, weights, run.plan.size, alpha, None)
 
     parts = measures(Sample.of(run.model, basis, frame, weights), AllRows(run.dataset, basis, run.model))
-    return tuned(
-        partial(_mixed, [(share * tuned(each, 0).slope, each) for share, each in parts]), UNIFORM_SHARE
-    )
+    return tuned(partial(_mixed, [(share * tuned(each, 0).slope, each) for share, each in parts]), UNIFORM_SHARE)
 
 
 def _mixed(parts: Mixture, block: Block, observed: Observed) -> np.ndarray:

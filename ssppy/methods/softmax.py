@@ -75,9 +75,7 @@ def ssp_softmax(
                 likelihood != "weighted" and not replaced,
             )
             control = check_control(control, alpha=0, b=2)
-            return replay_softmax(
-                table, call, n_plt, n_ssp, criterion, replaced, conditional, sum_zero, control
-            )
+            return replay_softmax(table, call, n_plt, n_ssp, criterion, replaced, conditional, sum_zero, control)
         scoring: Any = partial(luc, n_ssp) if criterion == "LUC" else partial(optimal, criterion, sum_zero)
         plan = Plan(
             n_plt,

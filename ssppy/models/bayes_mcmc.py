@@ -64,14 +64,10 @@ def sample_posterior(
         pm.Deterministic("coef", evidence.coef + pt.dot(evidence.root, u), dims="term")
         # log_t is the Jacobian of the flat prior on sigma.
         total = log_t + log_jacobian
-        total += (
-            rows.log_likelihood(pt, evidence, u, log_t) if rows else evidence.log_likelihood(pt, u, log_t)
-        )
+        total += rows.log_likelihood(pt, evidence, u, log_t) if rows else evidence.log_likelihood(pt, u, log_t)
         for group, scale in zip(groups, scales):
             q = pm.Uniform("q", *Q_RANGE) if group.q is None else float(group.q)
-            apart = (group.contrasts @ evidence.coef - group.centre) + pt.dot(
-                group.contrasts @ evidence.root, u
-            )
+            apart = (group.contrasts @ evidence.coef - group.centre) + pt.dot(group.contrasts @ evidence.root, u)
             constant = pt.log(scale) + pt.log(q) / q + pt.gammaln(1 + 1 / q)
             total -= pt.sum(pt.abs(apart / scale) ** q / q + constant)
         pm.Potential("_density", total)
@@ -98,9 +94,7 @@ def _scales(pm: Any, evidence: Evidence, groups: list[Group]) -> list[Any]:
     return [next(each) if group.scale is None else group.scale for group in groups]
 
 
-def _whitened(
-    pm: Any, pt: Any, evidence: Evidence, groups: list[Group], scales: list[Any]
-) -> tuple[Any, Any]:
+def _whitened(pm: Any, pt: Any, evidence: Evidence, groups: list[Group], scales: list[Any]) -> tuple[Any, Any]:
     """u, from free variables that are standard normal if the priors are normal, so that no funnel is left."""
     p = len(evidence.coef)
     free, precision, pull = pm.Flat("_coef", shape=p), np.eye(p), np.zeros(p)

@@ -85,15 +85,11 @@ class Poisson(Kind):
         """The largest ratio of the sum of |x'b|^p to the sum of |x'b - y^(1/p)|^p."""
         weights, roots = sample.weights, sample.observed.y ** (1 / self.power)
         if self.power == 2:
-            fitted = sample.block.times(
-                np.linalg.solve(sample.gram, sample.block.transposed_times(weights * roots))
-            )
+            fitted = sample.block.times(np.linalg.solve(sample.gram, sample.block.transposed_times(weights * roots)))
             least = weights @ (roots - fitted) ** 2 / max(weights @ roots**2, 1e-300)
         else:
             x = _columns(sample)
-            least = _reach(
-                sparse.vstack([x, roots[None]]), np.append(x @ weights, 0), np.outer(weights, [-1, 1])
-            )
+            least = _reach(sparse.vstack([x, roots[None]]), np.append(x @ weights, 0), np.outer(weights, [-1, 1]))
         return Complexity("rho", float(1 / least) if least > 1e-12 else np.inf, "estimate")
 
 

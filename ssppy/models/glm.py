@@ -40,12 +40,8 @@ def glm_for(family: Any) -> "Glm":
     else:
         family = family() if isinstance(family, type) and issubclass(family, families.Family) else family
         if not isinstance(family, families.Family):
-            raise SsppyError(
-                f"family must be one of {list(_BY_R_NAME)} or a statsmodels family, not {family!r}."
-            )
-        name = next(
-            (key for key, kind in _BY_R_NAME.items() if type(family).__name__ == kind), type(family).__name__
-        )
+            raise SsppyError(f"family must be one of {list(_BY_R_NAME)} or a statsmodels family, not {family!r}.")
+        name = next((key for key, kind in _BY_R_NAME.items() if type(family).__name__ == kind), type(family).__name__)
     if isinstance(family, families.Binomial):
         # A family that statsmodels has fitted remembers that fit's numbers of trials.
         return Binomial(families.Binomial(family.link, check_link=False), name)
@@ -59,13 +55,9 @@ class Glm(Model):
         self.family, self.name, self.link = family, name, family.link
         self.canonical = _CANONICAL.get(type(family).__name__) == type(self.link).__name__
         counts = isinstance(family, families.Poisson | families.NegativeBinomial)
-        self.has_dispersion = name.startswith("quasi") or not (
-            counts or isinstance(family, families.Binomial)
-        )
+        self.has_dispersion = name.startswith("quasi") or not (counts or isinstance(family, families.Binomial))
         has_zeros = counts or isinstance(family, families.Binomial)
-        power = getattr(
-            family, "var_power", 0 if isinstance(family, families.Gaussian) else 1 if has_zeros else 2
-        )
+        power = getattr(family, "var_power", 0 if isinstance(family, families.Gaussian) else 1 if has_zeros else 2)
         self._least_y = -np.inf if power == 0 else 0.0 if power < 2 else np.finfo(float).tiny
         self._needs_positive_eta = isinstance(self.link, families.links.Sqrt)
         if self._least_y == 0:
@@ -104,9 +96,7 @@ class Glm(Model):
         if not self._is_valid(mu) or (self._needs_positive_eta and eta.min(initial=0) < 0):
             return np.inf
         weights = 1.0 if observed.weights is None else observed.weights
-        return (
-            self.family.deviance(observed.y, np.maximum(mu, 1e-300) if self.can_separate else mu, weights) / 2
-        )
+        return self.family.deviance(observed.y, np.maximum(mu, 1e-300) if self.can_separate else mu, weights) / 2
 
     def score(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
         mu = self.mean(eta)
@@ -146,9 +136,7 @@ class Glm(Model):
                     var_weights=sample.weights,
                     hasconst=False,
                 )
-                coef = model.fit(
-                    start, maxiter=6, method="newton", max_start_irls=0, tol=1e-5, disp=False
-                ).params
+                coef = model.fit(start, maxiter=6, method="newton", max_start_irls=0, tol=1e-5, disp=False).params
             except (ValueError, np.linalg.LinAlgError):
                 return start
             before, after = (self.loss(sample.eta(c), sample.observed) for c in (start, coef))
@@ -202,9 +190,7 @@ class Binomial(Glm):
         known = copy(self)
         known.binary = _FRACTION not in levels
         if known.binary and len(levels) < 2:
-            raise DataError(
-                f"The response {name} is {levels[0]!r} in every row used, so there is nothing to fit."
-            )
+            raise DataError(f"The response {name} is {levels[0]!r} in every row used, so there is nothing to fit.")
         known.failure, known.classes = levels[0], self.classes[: 2 if known.binary else 3]
         return known, [min(at, 1) if known.binary else self.classes.index(v) for at, v in enumerate(levels)]
 
@@ -220,6 +206,4 @@ class Binomial(Glm):
             return super().loss(eta, observed)
         # Exact far into the tails, where the family's deviance levels off and would stall the step control.
         eta = eta[0]
-        return observed.weighted(
-            np.log1p(np.exp(-np.abs(eta))) + (np.maximum(eta, 0) - observed.y * eta)
-        ).sum()
+        return observed.weighted(np.log1p(np.exp(-np.abs(eta))) + (np.maximum(eta, 0) - observed.y * eta)).sum()

@@ -77,9 +77,7 @@ def factor_of(
             _greatest_rank(design),
         )
     else:
-        tally, matrix = dataset.fold(
-            partial(_chunk_factor, on_frame, len(shift) + 1), _merge, "Fitting all rows"
-        )
+        tally, matrix = dataset.fold(partial(_chunk_factor, on_frame, len(shift) + 1), _merge, "Fitting all rows")
     assert tally is not None
     return Reduced(design, tally, matrix, shift)
 

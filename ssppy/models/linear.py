@@ -27,9 +27,7 @@ class LinearSolver(Solver):
         """The normal equations, solved again on their own residuals to win back lost digits."""
         coef = np.zeros(len(sample.basis))
         for _ in range(4):
-            coef += solve(
-                sample.gram, sample.block.transposed_times(sample.weights * residuals_of(sample, coef))
-            )
+            coef += solve(sample.gram, sample.block.transposed_times(sample.weights * residuals_of(sample, coef)))
         return coef
 
     def influence(self, sample: Sample, coef: np.ndarray, weights: np.ndarray) -> Influence:
@@ -42,7 +40,5 @@ class LinearSolver(Solver):
         if np.any(weights != 1):
             return influence
         pooled = np.minimum(1, _POOLING * sample.basis.quadratic(influence.bread)(sample.block))
-        variances = (1 - pooled) * influence.scores**2 + pooled * sample.weights * residual_variance(
-            sample, coef
-        )
+        variances = (1 - pooled) * influence.scores**2 + pooled * sample.weights * residual_variance(sample, coef)
         return replace(influence, scores=np.copysign(np.sqrt(variances), influence.scores))

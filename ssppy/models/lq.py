@@ -31,18 +31,14 @@ class Lq(Model):
         return f"lq regression, q = {self.q:g}"
 
     def loss(self, eta: np.ndarray, observed: Observed) -> float:
-        return (
-            observed.weighted(((observed.y - eta[0]) ** 2 + self.rounding**2) ** (self.q / 2)).sum() / self.q
-        )
+        return observed.weighted(((observed.y - eta[0]) ** 2 + self.rounding**2) ** (self.q / 2)).sum() / self.q
 
     def score(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
         return (y - eta) * ((y - eta) ** 2 + self.rounding**2) ** (self.q / 2 - 1)
 
     def observed_curvature(self, eta: np.ndarray, observed: Observed) -> np.ndarray:
         if width := self.bandwidth:
-            return (self.score(eta - width, observed.y) - self.score(eta + width, observed.y))[None] / (
-                2 * width
-            )
+            return (self.score(eta - width, observed.y) - self.score(eta + width, observed.y))[None] / (2 * width)
         squares, corner = (observed.y - eta) ** 2, self.rounding**2
         return (((self.q - 1) * squares + corner) * (squares + corner) ** (self.q / 2 - 2))[None]
 
@@ -56,9 +52,7 @@ class LqSolver(Solver):
 
     def _minimise(self, rows: Rows, guide: Sample, coef: np.ndarray, widest: int) -> np.ndarray:
         for digits in range(widest, 8):
-            coef = descend(replace(self.model, rounding=self._spread(guide, coef) / 10**digits), rows, coef)[
-                0
-            ]
+            coef = descend(replace(self.model, rounding=self._spread(guide, coef) / 10**digits), rows, coef)[0]
         return coef
 
     def _widened(self, sample: Sample, coef: np.ndarray, n: int) -> Lq:
@@ -72,9 +66,7 @@ class LqSolver(Solver):
 
     def tilted(self, sample: Sample, start: np.ndarray, tilt: np.ndarray) -> np.ndarray:
         try:
-            return descend(
-                replace(self.model, rounding=self._spread(sample, start) / 100), sample, start, tilt=tilt
-            )[0]
+            return descend(replace(self.model, rounding=self._spread(sample, start) / 100), sample, start, tilt=tilt)[0]
         except FitError:
             return start
 

@@ -51,9 +51,7 @@ def solve(hessian: np.ndarray, gradient: np.ndarray) -> np.ndarray:
     for damping in (1e-15, 1e-12, 1e-9, 1e-6):
         try:
             damped = hessian + np.diag(damping * (np.diag(hessian) + np.diag(hessian).mean()) + 1e-300)
-            return linalg.cho_solve(
-                linalg.cho_factor(damped, check_finite=False), gradient, check_finite=False
-            )
+            return linalg.cho_solve(linalg.cho_factor(damped, check_finite=False), gradient, check_finite=False)
         except linalg.LinAlgError:
             continue
     raise FitError("The model's information matrix is not positive definite, so it has no fit on these rows.")

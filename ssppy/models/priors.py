@@ -65,9 +65,7 @@ class QNormalPrior(Prior):
         means, scales = _by_column("mean", self.mean, design), _by_column("scale", self.scale, design)
         if isinstance(self.mean, Mapping) and (unscaled := sorted(means.keys() - scales.keys())):
             name = design.names[unscaled[0]]
-            raise SsppyError(
-                f"The prior gives {name!r} a mean but no scale. Name it in a dict of scales too."
-            )
+            raise SsppyError(f"The prior gives {name!r} a mean but no scale. Name it in a dict of scales too.")
         columns = sorted(scales)
         centre = np.array([means.get(j, 0.0) for j in columns], float)
         scale = None if self.scale is None else np.array([scales[j] for j in columns], float)

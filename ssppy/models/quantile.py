@@ -72,9 +72,7 @@ class QuantileSolver(Solver):
             # The fit passes through a row per coefficient, so those zeros are no sign of density.
             on_fit = np.abs(residual) <= 1e-9 * spread
             score[on_fit] = np.sqrt(tau * (1 - tau))
-            counted = sample.weights * np.where(
-                on_fit, max(1 - len(sample.basis) / max(on_fit.sum(), 1), 0.01), 1
-            )
+            counted = sample.weights * np.where(on_fit, max(1 - len(sample.basis) / max(on_fit.sum(), 1), 0.01), 1)
             meat = block.gram((sample.weights * score) ** 2)
             bread = solve(sample.gram, np.eye(len(meat))) * 2.5 * spread
             for _ in range(3):
@@ -83,15 +81,11 @@ class QuantileSolver(Solver):
                 density /= _blurring(tau, width * density.sum() / sample.weights.sum())
                 bread = solve(block.gram(density), np.eye(len(meat)))
             breads.append(bread)
-        return Influence(
-            sample, linalg.block_diag(*breads), np.empty((0, 0)), scores * sample.weights / weights
-        )
+        return Influence(sample, linalg.block_diag(*breads), np.empty((0, 0)), scores * sample.weights / weights)
 
     def finish(self, rows: AllRows, guide: Sample, start: np.ndarray, n: int, robust: bool) -> Estimate:
         share = 4 * max(np.sqrt(len(guide.basis) / n), len(guide.basis) / len(guide))
-        coef = np.concatenate(
-            [solved(settle(rows, guide, *each, share, exact)) for each in self._each(start)]
-        )
+        coef = np.concatenate([solved(settle(rows, guide, *each, share, exact)) for each in self._each(start)])
 
         # Widths that shrink as the cube root of the number of rows, from the sample's.
         rough = self.influence(guide, coef, guide.weights).cov(guide.weights**2) * (len(guide) / n) ** (2 / 3)
@@ -134,6 +128,4 @@ def _sandwich_parts(
     eta = predictors(block, coef, seen.offset)
     densities = map(_kernel, seen.y - eta, map(_width, (variance(block) for variance in variances), spreads))
     scores = seen.weighted(model.score(eta, seen.y))
-    return np.array([block.gram(seen.weighted(each)) for each in densities]), stacked_gram(
-        block, outer(scores, scores)
-    )
+    return np.array([block.gram(seen.weighted(each)) for each in densities]), stacked_gram(block, outer(scores, scores))

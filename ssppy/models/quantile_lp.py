@@ -129,9 +129,7 @@ def _distances(reach: Quadratic, block: Block, residual: np.ndarray) -> np.ndarr
     return np.abs(residual) / np.sqrt(reach(block) + 1e-300)
 
 
-def _split(
-    tau: float, coef: np.ndarray, reach: Quadratic, width: float, block: Block, seen: Observed
-) -> tuple:
+def _split(tau: float, coef: np.ndarray, reach: Quadratic, width: float, block: Block, seen: Observed) -> tuple:
     residual = residuals(block, seen, coef)
     near = np.flatnonzero(_distances(reach, block, residual) <= width)
     slopes = seen.weighted(tau - (residual < 0))

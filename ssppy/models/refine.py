@@ -30,9 +30,7 @@ class Refiner:
         if len(start.basis) < len(sample.basis):
             # A column that is aliased in the sample need not be so in all rows.
             rows = AllRows(dataset, sample.basis, self.solver.model)
-            sample = sample.keeping(
-                independent_columns(rows.fold(lambda block, seen: block.gram(seen.weights)))
-            )
+            sample = sample.keeping(independent_columns(rows.fold(lambda block, seen: block.gram(seen.weights))))
         padded = np.zeros((self.solver.model.k, len(self.sample.basis)))
         padded[:, start.basis.columns] = start.coef.reshape(len(padded), -1)
         coef = padded[:, sample.basis.columns].ravel()
@@ -53,9 +51,7 @@ class Refiner:
         unspent = gradient + stacked_gradient(sample.block, change)
         meat = stacked_gram(sample.block, outer(change * self.variances / self.weights**2, change))
         remaining = influence.bread @ (meat + np.outer(unspent, unspent)) @ influence.bread
-        return Estimate(
-            sample.basis, coef, influence.cov(self.weights) + remaining, influence.flat
-        ), remaining
+        return Estimate(sample.basis, coef, influence.cov(self.weights) + remaining, influence.flat), remaining
 
     def _scores(self, sample: Sample, coef: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
@@ -72,9 +68,7 @@ class Refiner:
                 if until_near:
                     return best, gradient, best
                 if coef is best:
-                    raise FitError(
-                        "The fit gives some rows no valid mean, so no cheap step exists. Use refine()."
-                    )
+                    raise FitError("The fit gives some rows no valid mean, so no cheap step exists. Use refine().")
                 coef = (best + coef) / 2
                 continue
             best, best_loss, gradient = coef, sums.loss, sums.gradient

@@ -22,9 +22,7 @@ from ssppy.models.rows import AllRows
 _MOST_STEPS, _TOLERANCE = 60, 1e-12
 
 
-def working_factor(
-    model: Glm, dataset: Dataset, basis: Basis, coef: np.ndarray, tally: Tally | None
-) -> Reduced:
+def working_factor(model: Glm, dataset: Dataset, basis: Basis, coef: np.ndarray, tally: Tally | None) -> Reduced:
     """One step of iteratively reweighted least squares from `coef`, before it is solved."""
     return factor_of(dataset, basis.design, tally, partial(_working, model, basis, coef))
 
@@ -57,9 +55,7 @@ def renewed(model: Glm, earlier: Reduced, dataset: Dataset) -> Reduced:
 
     coef, last_size = on_cells(old.solve()), np.inf
     if not np.isfinite(before := loss(coef)):
-        raise FitError(
-            "The fit so far gives some of the new rows a mean that is not valid. Fit all rows at once."
-        )
+        raise FitError("The fit so far gives some of the new rows a mean that is not valid. Fit all rows at once.")
     for _ in range(_MOST_STEPS):
         joint = stacked(earlier, working_factor(model, dataset, cells, coef, tally))
         solved = joint.solve()

@@ -17,9 +17,7 @@ _LEVERAGE_POWER = {"HC2": 1, "HC3": 2}
 def robust_cov(model: Glm, rows: Rows, coef: np.ndarray, inverse: np.ndarray, cov_type: str) -> np.ndarray:
     """One pass. `inverse` is that of the expected information at `coef`, with no dispersion in it."""
     power = _LEVERAGE_POWER.get(cov_type, 0)
-    meat, hessian, n = rows.fold(
-        partial(_parts, model, coef, rows.basis.quadratic(inverse) if power else None, power)
-    )
+    meat, hessian, n = rows.fold(partial(_parts, model, coef, rows.basis.quadratic(inverse) if power else None, power))
     bread = inverse if model.canonical else np.linalg.pinv(hessian, hermitian=True)
     return bread @ meat @ bread * (n / max(n - len(coef), 1) if cov_type == "HC1" else 1)
 

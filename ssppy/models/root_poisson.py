@@ -84,9 +84,7 @@ class _Constraints:
         most = 500 + 2 * len(coef)
         _, x, offset = rows.fold(partial(_under, coef, bound, most), partial(_lowest, most))
         if len(x):
-            both = np.unique(
-                np.column_stack([np.vstack([self.x, x]), np.append(self.offset, offset)]), axis=0
-            )
+            both = np.unique(np.column_stack([np.vstack([self.x, x]), np.append(self.offset, offset)]), axis=0)
             self.x, self.offset = both[:, :-1], both[:, -1]
         return bool(len(x))
 
@@ -133,9 +131,7 @@ def _least_move(root: np.ndarray, x: np.ndarray, short: np.ndarray) -> np.ndarra
 
 
 def _infeasible() -> FitError:
-    return FitError(
-        "No coefficients keep every row's linear predictor above eta. Does the formula need an intercept?"
-    )
+    return FitError("No coefficients keep every row's linear predictor above eta. Does the formula need an intercept?")
 
 
 class BoundedSolver(Solver):

@@ -89,9 +89,7 @@ class AllRows:
 def _on_blocks(basis: Basis, model: Model, work: Work[T], merge: Callable[[T, T], T], frame: Frame) -> T:
     observed = model.observe(frame)
     with np.errstate(all="ignore"):
-        return functools.reduce(
-            merge, (work(block, observed.at(block.rows)) for block in basis.blocks(frame))
-        )
+        return functools.reduce(merge, (work(block, observed.at(block.rows)) for block in basis.blocks(frame)))
 
 
 def predictors(block: Block, coef: np.ndarray, offset: np.ndarray | None = None) -> np.ndarray:

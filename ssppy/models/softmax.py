@@ -26,9 +26,7 @@ class Softmax(Model):
     def survey_classes(self, frame: Frame) -> Coded:
         label = frame.variables.response
         if frame.variables.offsets or isinstance(frame.response, dict):
-            raise FormulaError(
-                "A softmax model takes one column of classes as its response, and no offset()."
-            )
+            raise FormulaError("A softmax model takes one column of classes as its response, and no offset().")
         if isinstance(frame.response, np.ndarray) and frame.response.dtype.kind == "f":
             frame.require(frame.y == np.rint(frame.y), label, frame.y, "classes are whole numbers or text")
         classes = as_coded(frame.response)
@@ -38,18 +36,14 @@ class Softmax(Model):
 
     def knowing(self, levels: Sequence[Hashable], name: str) -> tuple[Model, list[int]]:
         if len(levels) < 2:
-            raise DataError(
-                f"The response {name} is {levels[0]!r} in every row used, so there is nothing to fit."
-            )
+            raise DataError(f"The response {name} is {levels[0]!r} in every row used, so there is nothing to fit.")
         return Softmax(list(levels)), list(range(len(levels)))
 
     def observe(self, frame: Frame) -> Observed:
         response = as_coded(frame.response)
         codes = response.codes_in(self.classes)
         if codes.min(initial=0) < 0:
-            raise DataError(
-                f"The class {response.levels[response.codes[codes.argmin()]]!r} is new to this fit."
-            )
+            raise DataError(f"The class {response.levels[response.codes[codes.argmin()]]!r} is new to this fit.")
         return Observed(codes, frame.weights, None)
 
     def class_of(self, y: np.ndarray) -> np.ndarray:
@@ -64,9 +58,7 @@ class Softmax(Model):
 
     def mean_limits(self, eta: np.ndarray, cov: np.ndarray, quantile: float) -> tuple[np.ndarray, np.ndarray]:
         p = self.mean(eta)
-        slopes = (
-            self.jacobian(eta) / (p * (1 - p))[:, None]
-        )  # of each class's log-odds against all the others
+        slopes = self.jacobian(eta) / (p * (1 - p))[:, None]  # of each class's log-odds against all the others
         margin = quantile * np.sqrt(np.einsum("can,abn,cbn->cn", slopes, cov, slopes))
         return special.expit(special.logit(p) - margin), special.expit(special.logit(p) + margin)
 

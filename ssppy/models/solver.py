@@ -34,9 +34,7 @@ class Solver:
         with np.errstate(all="ignore"):
             if start is None or not self._loss(sample, start) <= self._loss(sample, null):
                 start = null
-        return require_converged(
-            maximise(self.model, sample, sample, self.model.first_fit(sample, start))
-        ).coef
+        return require_converged(maximise(self.model, sample, sample, self.model.first_fit(sample, start))).coef
 
     def _loss(self, sample: Sample, coef: np.ndarray) -> float:
         return self.model.loss(sample.eta(coef), sample.observed)

@@ -12,9 +12,7 @@ from ssppy.replay.stages import StageFit, cap_of, combined, lengths, mixed, stag
 from ssppy.replay.table import Drawn, Table
 
 
-def _fit(
-    table: Table, drawn: Drawn, size: int, offset: np.ndarray | None = None
-) -> tuple[StageFit, np.ndarray]:
+def _fit(table: Table, drawn: Drawn, size: int, offset: np.ndarray | None = None) -> tuple[StageFit, np.ndarray]:
     """The stage as R combines it, and its own covariance. Only the latter scales the extra term by size / N."""
     expected = drawn.expected if drawn.replaced else np.minimum(drawn.expected, 1)
     v = size / (table.n * expected) if offset is None else np.ones(len(expected))
@@ -41,9 +39,7 @@ def replay_glm(
         stage, cov = _fit(table, drawn, size)
         return table.result(call, stage.coef, cov, drawn, size)
     if conditional and (replaced or not binomial):
-        raise SsppyError(
-            'likelihood="logOddsCorrection" needs a binomial family and sampling_method="poisson".'
-        )
+        raise SsppyError('likelihood="logOddsCorrection" needs a binomial family and sampling_method="poisson".')
 
     events = y.sum()
     pilot = table.with_replacement(
@@ -52,9 +48,7 @@ def replay_glm(
     first, cov_plt = _fit(table, pilot, n_plt)
     mu = table.model.mean(table.whole.eta(first.coef)[0])
     length = (
-        np.ones(n)
-        if criterion == "LCC"
-        else lengths(table.whole, first.information if criterion == "optA" else None)
+        np.ones(n) if criterion == "LCC" else lengths(table.whole, first.information if criterion == "optA" else None)
     )
     scores, offset = np.abs(y - mu) * length, None
     if replaced:

@@ -49,9 +49,7 @@ def _one_step_chances(table: Table, balance: np.ndarray, size: int, options: Rar
 def _pilot_chances(table: Table, balance: np.ndarray, n_plt: int, options: RareOptions) -> np.ndarray:
     scores, events = balance if options.balance_x_plt else np.ones(table.n), table.y == 1
     totals = (
-        2 * np.where(events, scores[events].sum(), scores[~events].sum())
-        if options.balance_y_plt
-        else scores.sum()
+        2 * np.where(events, scores[events].sum(), scores[~events].sum()) if options.balance_y_plt else scores.sum()
     )
     return np.minimum(n_plt * scores / totals, 1 if options.balance_x_plt else np.inf)
 
@@ -99,9 +97,7 @@ def replay_glm_rf(
         elif options.criterion == "R-Lopt":
             information = np.eye(len(first.coef))
             information[rare.columns, rare.columns] = rare.prevalence
-        scores = np.abs(table.y - table.model.mean(table.whole.eta(first.coef)[0])) * lengths(
-            table.whole, information
-        )
+        scores = np.abs(table.y - table.model.mean(table.whole.eta(first.coef)[0])) * lengths(table.whole, information)
         scores *= balance if options.criterion == "BL-Lopt" else 1
         chances = _second_chances(table, scores, pilot, n_ssp, options.balance_y_all, control)
         drawn = table.poisson(chances)

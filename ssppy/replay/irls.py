@@ -32,9 +32,7 @@ def glm_fit(
     def bounded(eta: np.ndarray) -> np.ndarray:
         """R's logit keeps a mean one rounding error away from 0 and 1."""
         is_logit = isinstance(model, Binomial) and model.canonical
-        return (
-            np.where(np.abs(eta) > 30, np.sign(eta) * -np.log(np.finfo(float).eps), eta) if is_logit else eta
-        )
+        return np.where(np.abs(eta) > 30, np.sign(eta) * -np.log(np.finfo(float).eps), eta) if is_logit else eta
 
     def working_residuals(eta: np.ndarray) -> np.ndarray:
         return (y - model.mean(bounded(eta))) / model.link.inverse_deriv(bounded(eta))
@@ -70,6 +68,4 @@ def glm_fit(
 
 
 def _no_valid_fit() -> FitError:
-    return FitError(
-        "R's recipe finds no valid coefficients here, as in R. Leave out replay= to fit this model."
-    )
+    return FitError("R's recipe finds no valid coefficients here, as in R. Leave out replay= to fit this model.")

@@ -45,8 +45,7 @@ def replay_quantreg(
         # Each replicate is a run of neighbouring rows, with the remainder dealt out.
         each = len(rows) // replicates
         parts = [
-            np.append(rows[b * each : (b + 1) * each], rows[replicates * each + b :][:1])
-            for b in range(replicates)
+            np.append(rows[b * each : (b + 1) * each], rows[replicates * each + b :][:1]) for b in range(replicates)
         ]
     coefs = np.array([table.exact_fit(rows, table.sample(rows, 1 / shares[rows])) for rows in parts])
     if replicates > 1:
@@ -56,6 +55,4 @@ def replay_quantreg(
         cov = np.full((len(table.basis),) * 2, np.nan)
     rows = np.concatenate(parts)
     drawn = Drawn(rows, replicates * n_ssp * shares[rows], replaced)
-    return table.result(
-        call, coefs.mean(axis=0), cov, drawn, n_ssp * replicates, pilot, tau=model.taus[0], **fields
-    )
+    return table.result(call, coefs.mean(axis=0), cov, drawn, n_ssp * replicates, pilot, tau=model.taus[0], **fields)

@@ -40,9 +40,7 @@ def replay_relogit(
     events = int(y.sum())
     first_column = np.eye(len(zeros))[0]  # R corrects the first coefficient, intercept or not
 
-    def result(
-        coef: np.ndarray, cov: np.ndarray, drawn: Drawn, pilot: Drawn | None = None, **fields: Any
-    ) -> Any:
+    def result(coef: np.ndarray, cov: np.ndarray, drawn: Drawn, pilot: Drawn | None = None, **fields: Any) -> Any:
         kept = int(y[drawn.rows].sum())
         composition = composition_section(
             [0, 1], np.array([len(drawn.rows) - kept, kept]), np.array([n - events, events])
@@ -61,9 +59,7 @@ def replay_relogit(
     first = first._replace(coef=first.coef - first_column * np.log((n - events) / events))
     mu = special.expit(table.whole.eta(first.coef)[0])
     information = stage_fit(model, sample, first.coef, 1, 1).information if criterion == "optA" else None
-    scores = (
-        np.abs(y - mu) if criterion == "LCC" else mu * np.sqrt(1 - mu) * lengths(table.whole, information)
-    )
+    scores = np.abs(y - mu) if criterion == "LCC" else mu * np.sqrt(1 - mu) * lengths(table.whole, information)
     scores = np.minimum(scores, cap_of(scores, n_ssp, n, control))
     total = (n - events) / n * np.sum(scores[pilot.rows] / pilot.expected)
     as_non_event = np.minimum(n_ssp * mixed(scores, total, n, control), 1)
@@ -73,6 +69,4 @@ def replay_relogit(
     sample = table.sample(drawn.rows, v, -np.log(as_non_event[drawn.rows]) if conditional else None)
     fit = glm_fit(table, drawn.rows, sample, first.coef if conditional else zeros)
     both = combined(first, stage_fit(model, sample, fit.coef, v, v**2))
-    return result(
-        both.coef, both.cov(), drawn, pilot, coef_plt=first.coef, coef_ssp=fit.coef, cov_ssp=fit.survey_cov
-    )
+    return result(both.coef, both.cov(), drawn, pilot, coef_plt=first.coef, coef_ssp=fit.coef, cov_ssp=fit.survey_cov)

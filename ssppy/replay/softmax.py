@@ -49,9 +49,7 @@ def replay_softmax(
         form = np.kron(np.linalg.inv(mapped.T @ mapped), np.eye(len(table.basis)))
     else:
         inverse = inverted(first.information)
-        form = (
-            inverse @ importance(criterion, sum_zero, model, table.sample(pilot.rows), first.coef) @ inverse
-        )
+        form = inverse @ importance(criterion, sum_zero, model, table.sample(pilot.rows), first.coef) @ inverse
     forms = PairForms(table.basis, form)
 
     def scores_of(sample: Sample, size: int) -> np.ndarray:
@@ -73,8 +71,7 @@ def replay_softmax(
         # R works the offsets out from the number of rows that came, not the number asked for.
         size, sample = len(drawn.rows), table.sample(drawn.rows)
         as_each = [
-            Sample(sample.basis, sample.block, sample.observed._replace(y=np.full(size, c)))
-            for c in range(model.k + 1)
+            Sample(sample.basis, sample.block, sample.observed._replace(y=np.full(size, c))) for c in range(model.k + 1)
         ]
         chances = np.array([scores_of(each, size) for each in as_each])
         if criterion != "LUC":

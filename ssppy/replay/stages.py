@@ -24,9 +24,7 @@ def inverted(information: np.ndarray) -> np.ndarray:
     try:
         return np.linalg.inv(information)
     except np.linalg.LinAlgError:
-        raise FitError(
-            "R's recipe meets a singular matrix here, as it does in R. Leave out replay=."
-        ) from None
+        raise FitError("R's recipe meets a singular matrix here, as it does in R. Leave out replay=.") from None
 
 
 def stage_fit(model: Model, sample: Sample, coef: np.ndarray, v: Any, squares: Any) -> StageFit:

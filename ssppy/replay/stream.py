@@ -164,7 +164,5 @@ def _recycled(values: Any, n: int) -> Any:
 def _normalised(prob: Any, n: int, least_positive: int) -> np.ndarray:
     p = np.asarray(prob, float).ravel()
     if len(p) != n or not np.all(np.isfinite(p) & (p >= 0)) or np.count_nonzero(p) < max(least_positive, 1):
-        raise SsppyError(
-            f"prob must be {n} finite numbers of 0 or more, at least {least_positive} of them positive."
-        )
+        raise SsppyError(f"prob must be {n} finite numbers of 0 or more, at least {least_positive} of them positive.")
     return p / np.cumsum(p)[-1]  # summed in order, as R does, since ties and rounding decide the draw

@@ -114,9 +114,7 @@ class Table:
         distinct, first, times = np.unique(last.rows, return_index=True, return_counts=True)
         # For refine(): a row expected more than once gets the same weight as one drawn for certain.
         draw = Draw(times, last.replaced, Chance(last.expected[first]), [])
-        estimator = Estimator(
-            self.solver, self.design, Pool(self.dataset.variables, self.frame.take(distinct), [draw])
-        )
+        estimator = Estimator(self.solver, self.design, Pool(self.dataset.variables, self.frame.take(distinct), [draw]))
         note = "This is a replay of R's subsampling 0.4.0. Its intervals are R's, and may not cover."
         details = {
             "call": call,

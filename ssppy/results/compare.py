@@ -41,17 +41,14 @@ def _joined(key: Any) -> str:
 
 def _table(label: str, fit: Any) -> pd.DataFrame:
     if not (hasattr(fit, "params") and hasattr(fit, "bse")):
-        raise SsppyError(
-            f"{label} is not a fit: it lacks params and bse. For a sketch or coreset, pass its .fit()."
-        )
+        raise SsppyError(f"{label} is not a fit: it lacks params and bse. For a sketch or coreset, pass its .fit().")
     columns = {"estimate": fit.params, "std_error": fit.bse}
     if np.ndim(fit.params) == 2:
         # statsmodels numbers a multinomial fit's columns, and keeps the classes' names on its model.
         classes = getattr(getattr(fit, "model", None), "_ynames_map", {})
         names = {number - 1: name.rpartition("[")[2].removesuffix("]") for number, name in classes.items()}
         frames = {
-            key: pd.DataFrame(values).rename(columns=lambda c: names.get(c, str(c)))
-            for key, values in columns.items()
+            key: pd.DataFrame(values).rename(columns=lambda c: names.get(c, str(c))) for key, values in columns.items()
         }
         columns = {key: frame.rename_axis(columns=None).unstack() for key, frame in frames.items()}
     return pd.DataFrame(columns).rename(index={"const": "Intercept"})

@@ -89,9 +89,7 @@ class Coreset(Summarised):
     def fit(self) -> SubsampleFit:
         """The weighted fit. `cov` covers the true coefficients, and `cov_sampling` the fit of all rows."""
         bounded, linear = isinstance(self._kind, Poisson), isinstance(self._estimator.solver, LinearSolver)
-        feasible = (
-            [f"The linear predictor is above eta = {self.eta:g} on all {self.N:,} rows."] if bounded else []
-        )
+        feasible = [f"The linear predictor is above eta = {self.eta:g} on all {self.N:,} rows."] if bounded else []
         fit: Any = (BoundedFit if bounded else LinearFit if linear else SubsampleFit)(
             self._estimator,
             self._pooled,
@@ -144,9 +142,7 @@ class Coreset(Summarised):
         dispersion = np.average(np.abs(residuals) ** q, weights=weights)
         # Rows count for as much as makes the likelihood, on average, as wide as the fit's sandwich.
         bread = self._estimator.solver.influence(sample, estimate.coef, weights).bread / (2 if q == 1 else 1)
-        counts = weights * min(
-            1.0, dispersion * p / max(np.trace(np.linalg.solve(bread, estimate.cov)), 1e-300)
-        )
+        counts = weights * min(1.0, dispersion * p / max(np.trace(np.linalg.solve(bread, estimate.cov)), 1e-300))
         evidence, rows = Evidence.of(estimate, dispersion ** (1 / q), counts.sum() - p), None
         if q < 2:
             x = (
@@ -180,14 +176,10 @@ def _loss(kind: Kind, coef: np.ndarray, block: Block, observed: Observed) -> flo
 
 def _as_coefficients(coef: Any, names: list[str]) -> np.ndarray:
     """NaN, as for an aliased coefficient, counts as 0."""
-    if isinstance(coef, Mapping) or (
-        isinstance(coef, pd.Series) and not isinstance(coef.index, pd.RangeIndex)
-    ):
+    if isinstance(coef, Mapping) or (isinstance(coef, pd.Series) and not isinstance(coef.index, pd.RangeIndex)):
         given = dict(coef)
         if unknown := [key for key in given if key not in names]:
-            raise SsppyError(
-                f"coef names {unknown[0]!r}, which is not a coefficient.{suggestion(unknown[0], names)}"
-            )
+            raise SsppyError(f"coef names {unknown[0]!r}, which is not a coefficient.{suggestion(unknown[0], names)}")
         if lacking := [name for name in names if name not in given]:
             raise SsppyError(f"coef has no value for {lacking[0]!r}.")
         coef = [given[name] for name in names]

@@ -55,9 +55,7 @@ class Fit(Summarised):
     def __getattr__(self, name: str) -> Any:
         if hasattr(type(self), name):
             return object.__getattribute__(self, name)  # a property failed: let its own error through
-        hint = (
-            "" if name.startswith("_") else suggestion(name, (n for n in dir(self) if not n.startswith("_")))
-        )
+        hint = "" if name.startswith("_") else suggestion(name, (n for n in dir(self) if not n.startswith("_")))
         raise AttributeError(f"This result has no {name!r}.{hint}")
 
     def _data(self, data: Any = None) -> Dataset:
@@ -77,9 +75,7 @@ class Fit(Summarised):
         names, model = self._estimate.basis.design.names, self._model
         if model.outputs is None:
             return pd.Series(values, names)
-        return pd.DataFrame(
-            values.reshape(model.k, -1).T, names, pd.Index(model.outputs, name=model.output_name)
-        )
+        return pd.DataFrame(values.reshape(model.k, -1).T, names, pd.Index(model.outputs, name=model.output_name))
 
     def _as_matrix(self, values: np.ndarray) -> pd.DataFrame:
         return pd.DataFrame(values, self._labels(), self._labels())
@@ -134,11 +130,7 @@ class Fit(Summarised):
         coef, se = estimate.original_coef(), np.sqrt(np.maximum(np.diag(estimate.original_cov()), 0))
         with np.errstate(divide="ignore", invalid="ignore"):
             statistic, margin = coef / se, self._quantile(alpha) * se
-        p = 2 * (
-            stats.norm.sf(abs(statistic))
-            if self.df_resid is None
-            else stats.t.sf(abs(statistic), self.df_resid)
-        )
+        p = 2 * (stats.norm.sf(abs(statistic)) if self.df_resid is None else stats.t.sf(abs(statistic), self.df_resid))
         columns = {"estimate": coef, "std_error": se, "statistic": statistic, "p_value": p}
         return pd.DataFrame(columns | {"conf_low": coef - margin, "conf_high": coef + margin}, self._labels())
 
@@ -190,14 +182,8 @@ class Fit(Summarised):
 
     def _coefficient_sections(self, estimate: Estimate, heading: str = "Coefficients") -> list[Section]:
         letter = "z" if self.df_resid is None else "t"
-        table = (
-            self._tidy(estimate)
-            .iloc[:, :4]
-            .set_axis(["Estimate", "Std. Error", f"{letter} value", "p"], axis=1)
-        )
-        table[f"Pr(>|{letter}|)"] = [
-            "NA" if p != p else "<0.0001" if p < 1e-4 else f"{p:.4f}" for p in table.pop("p")
-        ]
+        table = self._tidy(estimate).iloc[:, :4].set_axis(["Estimate", "Std. Error", f"{letter} value", "p"], axis=1)
+        table[f"Pr(>|{letter}|)"] = ["NA" if p != p else "<0.0001" if p < 1e-4 else f"{p:.4f}" for p in table.pop("p")]
         if self._model.outputs is None:
             return [(heading, table)]
         name = self._model.output_name

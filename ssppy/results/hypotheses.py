@@ -46,9 +46,7 @@ def _with_plain_names(hypotheses: str, names: list[str]) -> str:
 
     def swap(match: re.Match[str]) -> str:
         if match["unknown"]:
-            raise ValueError(
-                f"{match['unknown']!r} is not a coefficient.{suggestion(match['unknown'], names)}"
-            )
+            raise ValueError(f"{match['unknown']!r} is not a coefficient.{suggestion(match['unknown'], names)}")
         return plain.get(match["name"], match.group())
 
     number = r"[\d.]+(?:[eE][-+]?\d+)?"

@@ -46,9 +46,7 @@ class LinearFit(SubsampleFit):
         refined.df_resid, refined.sigma = self.N - len(estimate.coef), self.sigma
         if steps is None and refined.df_resid > 0:
             with self._data(data).reading() as dataset:
-                sums = evaluate(
-                    self._model, AllRows(dataset, estimate.basis, self._model), estimate.coef, order=1
-                )
+                sums = evaluate(self._model, AllRows(dataset, estimate.basis, self._model), estimate.coef, order=1)
             refined.sigma = math.sqrt(2 * sums.loss / refined.df_resid)
         return refined
 

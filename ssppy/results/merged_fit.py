@@ -65,9 +65,7 @@ class BlockFit(Fit):
         """R's table: estimates and standard errors, and under approach "3" their tests."""
         letter = "z" if self.df_resid is None else "t"
         table = (
-            self.tidy()
-            .iloc[:, :4]
-            .set_axis(["Estimate", "Std. Error", f"{letter} value", f"Pr(>|{letter}|)"], axis=1)
+            self.tidy().iloc[:, :4].set_axis(["Estimate", "Std. Error", f"{letter} value", f"Pr(>|{letter}|)"], axis=1)
         )
         return table if self.approach == "3" else table.iloc[:, :2]
 
@@ -80,9 +78,7 @@ class MergedFit(BlockFit):
         estimate = merged.estimate
         self._df = n - len(estimate.coef) if average is None else average.df
         squares = merged.solved.rss if average is None else average.squares
-        self._scale = (
-            None if not model.has_dispersion else math.sqrt(squares / self._df) if self._df else np.nan
-        )
+        self._scale = None if not model.has_dispersion else math.sqrt(squares / self._df) if self._df else np.nan
         fields: dict[str, Any] = {
             "cov_type": merged.cov_type,
             "scale": 1.0 if self._scale is None else self._scale**2,

@@ -82,17 +82,13 @@ class Scatter:
             layers = {"the data": Chunk.concatenate(parts)} | layers
         frame = Frame(self.variables, Chunk.concatenate(list(layers.values())), checked=())
         choices = self._choices()
-        chosen = [
-            check_choice(axis, v, choices) for axis, v in (("x", self.x), ("y", self.y)) if v is not None
-        ]
+        chosen = [check_choice(axis, v, choices) for axis, v in (("x", self.x), ("y", self.y)) if v is not None]
         spare = iter([*(label for label in choices if label not in chosen), "row", "row"])
         x, y = self.x or next(spare), self.y or next(spare)
         points = np.array([self._place(frame, x, panel.xaxis), self._place(frame, y, panel.yaxis)])
         start = 0
         for name, rows in layers.items():
-            style = (
-                {"color": "0.72", "s": 9} if name == "the data" else {"color": "C3", "s": 5, "alpha": 0.45}
-            )
+            style = {"color": "0.72", "s": 9} if name == "the data" else {"color": "C3", "s": 5, "alpha": 0.45}
             panel.scatter(*points[:, start : start + len(rows)], linewidths=0, label=name, **style)
             start += len(rows)
         panel.set_title("Where the picked rows lie")
@@ -102,9 +98,7 @@ class Scatter:
         """Numeric columns first, then the response and the factors."""
         variables = self.variables
         numeric = [label for label in variables.predictors if label not in variables.factors]
-        columns = [
-            name for name in variables.columns(numeric) if isinstance(self.picked.columns[name], np.ndarray)
-        ]
+        columns = [name for name in variables.columns(numeric) if isinstance(self.picked.columns[name], np.ndarray)]
         columns.sort(key=lambda name: len(np.unique(self.picked.columns[name][:200])) <= 2)  # type: ignore[arg-type]
         response = variables.columns([variables.response] if variables.response else [])
         return list(dict.fromkeys([*columns, *response, *variables.columns(variables.predictors), "row"]))

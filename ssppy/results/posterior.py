@@ -49,9 +49,7 @@ class Marginals:
         )
 
     def quantile(self, probability: float) -> pd.Series:
-        return pd.Series(self.coef_quantile(probability), self.evidence.names).reindex(
-            self.evidence.design.names
-        )
+        return pd.Series(self.coef_quantile(probability), self.evidence.names).reindex(self.evidence.design.names)
 
     def limits(self, alpha: float) -> list[pd.Series]:
         tail = check_range("alpha", alpha, 0, 1, "()") / 2
@@ -77,9 +75,7 @@ class Marginals:
             "n_eff": arviz.ess(self.trace, var_names=variables),
             "Rhat": arviz.rhat(self.trace, var_names=variables),
         }
-        return pd.DataFrame(
-            {key: np.hstack([each[v] for v in variables]) for key, each in measures.items()}, names
-        )
+        return pd.DataFrame({key: np.hstack([each[v] for v in variables]) for key, each in measures.items()}, names)
 
 
 class Posterior(Summarised):
@@ -125,9 +121,7 @@ class Posterior(Summarised):
 
     def summary(self) -> Summary:
         """The prior, and each parameter's mean and quantiles."""
-        return Summary(
-            "Posterior", [("Prior", repr(self.prior)), ("Parameters", self.summary_stats)], self._notes
-        )
+        return Summary("Posterior", [("Prior", repr(self.prior)), ("Parameters", self.summary_stats)], self._notes)
 
 
 def posterior_of(

@@ -22,9 +22,7 @@ def for_prediction(estimate: Estimate, data: Any) -> Dataset:
     return other_data(replace(variables, nodes=nodes, response=None), data)
 
 
-def linear_predictions(
-    estimate: Estimate, dataset: Dataset, with_cov: bool
-) -> tuple[np.ndarray, np.ndarray, pd.Index]:
+def linear_predictions(estimate: Estimate, dataset: Dataset, with_cov: bool) -> tuple[np.ndarray, np.ndarray, pd.Index]:
     """The K predictors of every row, NaN where it is not usable; their K by K covariances; the rows' labels."""
     basis = estimate.basis
     forms = PairForms(basis, estimate.cov).forms if with_cov else {}
@@ -34,9 +32,7 @@ def linear_predictions(
     return eta, cov, dataset.source.labels(eta.shape[1])
 
 
-def _predict_frame(
-    basis: Basis, coef: np.ndarray, forms: dict, frame: Frame
-) -> list[tuple[np.ndarray, np.ndarray]]:
+def _predict_frame(basis: Basis, coef: np.ndarray, forms: dict, frame: Frame) -> list[tuple[np.ndarray, np.ndarray]]:
     k, n = len(coef) // len(basis), len(frame.chunk)
     eta, cov = np.full((k, n), np.nan), np.full((k if forms else 0, k, n), np.nan)
     for block in basis.blocks(frame):

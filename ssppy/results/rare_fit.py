@@ -32,9 +32,7 @@ def _totals(rare: RareFeatures, model: Glm, frame: Frame) -> tuple[int, float]:
     return int(np.count_nonzero(_with_rare(rare, frame))), model.observe(frame).y.sum()
 
 
-def rare_report(
-    dataset: Dataset, model: Any, rare: RareFeatures, expected: int, *samples: Chunk
-) -> dict[str, Any]:
+def rare_report(dataset: Dataset, model: Any, rare: RareFeatures, expected: int, *samples: Chunk) -> dict[str, Any]:
     """R's fields and the summary's sections, for the pilot, the second draw and their union. It takes a pass."""
     by_class = rare.strata.counts[()][0]
     n, counts = int(by_class.sum()), pd.Series(rare.counts.sum(axis=0), rare.names)
@@ -127,9 +125,7 @@ class WithRareFeatures(Fit):
         """Positions of all rows that have a rare feature. It takes a pass, so that results stay small."""
         rare = self._rare
         with _needed(rare, self._data()).reading() as dataset:
-            return np.concatenate(
-                dataset.fold(lambda frame: [frame.positions()[_with_rare(rare, frame)]], add)
-            )
+            return np.concatenate(dataset.fold(lambda frame: [frame.positions()[_with_rare(rare, frame)]], add))
 
 
 class RareFeatureFit(WithRareFeatures, SubsampleFit):

@@ -78,9 +78,7 @@ class RefinableFit(PickedFit):
                 remaining, note = np.zeros_like(estimate.cov), "This is the fit of all rows."
             else:
                 estimate, remaining = refiner.partial(dataset, self._refine_from(), steps)
-                note = (
-                    f"After {steps} step(s) toward the fit of all rows. Standard errors include what remains."
-                )
+                note = f"After {steps} step(s) toward the fit of all rows. Standard errors include what remains."
         refined: Any = self._refined(
             estimate,
             self._model,
@@ -118,7 +116,9 @@ class SubsampleFit(RefinableFit):
         **details: Any,
     ) -> None:
         pool = estimator.pool
-        details.setdefault("index_plt", np.unique(pool.only(slice(-1)).index()) if len(pool.draws) > 1 else np.empty(0, int))
+        details.setdefault(
+            "index_plt", np.unique(pool.only(slice(-1)).index()) if len(pool.draws) > 1 else np.empty(0, int)
+        )
         super().__init__(fit.estimate, estimator.solver.model, dataset, *last_draw(pool), **details)
         self._estimator, self._fit, self._pilot, self._size = estimator, fit, pilot, size
         self.hausman_p = fit.hausman_p

@@ -102,9 +102,7 @@ class Sketch(Summarised):
         sampling, natural = solved.rss / (k - p), solved.rss / (n - p)
         estimate = Estimate(solved.basis, solved.coef, (sampling + natural) * np.eye(p))
         design = solved.basis.design
-        fields = goodness(
-            solved._replace(tss=solved.tss * k / (k - design.variables.intercept)), n, sampling * k
-        )
+        fields = goodness(solved._replace(tss=solved.tss * k / (k - design.variables.intercept)), n, sampling * k)
         return SketchFit(
             estimate,
             glm_for("gaussian"),
@@ -115,9 +113,7 @@ class Sketch(Summarised):
             notes=[_OWN_ERROR, *usage_notes(self._sketched.extended.tally)],
             df_resid=min(k, n) - p,
             obs_sketch=k,
-            cov_sampling=pd.DataFrame(
-                estimate.original_cov(sampling * np.eye(p)), design.names, design.names
-            ),
+            cov_sampling=pd.DataFrame(estimate.original_cov(sampling * np.eye(p)), design.names, design.names),
             _joint_df=1 / (1 / (k - p) + 1 / (n - p)),
             **fields,  # type: ignore[arg-type]
         )

@@ -31,6 +31,4 @@ def composition_section(classes: Sequence[Hashable], drawn: np.ndarray, full: np
 def usage_notes(tally: Tally) -> list[str]:
     if not tally.n_incomplete:
         return []
-    return [
-        f"{tally.n_incomplete:,} rows were left out for missing values, in {', '.join(sorted(tally.gaps))}."
-    ]
+    return [f"{tally.n_incomplete:,} rows were left out for missing values, in {', '.join(sorted(tally.gaps))}."]

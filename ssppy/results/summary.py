@@ -39,13 +39,9 @@ def call_text(function: str, arguments: Mapping[str, Any]) -> str:
     def shown(value: Any) -> str:
         text = repr(value) if isinstance(value, str | int | float | dict | list | tuple) else ""
         is_short = isinstance(value, str) or 0 < len(text) < 200
-        return (
-            str(value) if isinstance(value, np.number) else text if is_short else f"<{type(value).__name__}>"
-        )
+        return str(value) if isinstance(value, np.number) else text if is_short else f"<{type(value).__name__}>"
 
-    listed = [
-        f"{k}={shown(v)}" for k, v in arguments.items() if v is not None and k not in ("data", "progress")
-    ]
+    listed = [f"{k}={shown(v)}" for k, v in arguments.items() if v is not None and k not in ("data", "progress")]
     return f"{function}({', '.join(listed)})"
 
 
@@ -90,12 +86,8 @@ class Summary:
             header, rows = _grid(body)
             head = "" if header is None else f"<thead>{_html_row(header, 'th')}</thead>"
             cells = "".join(_html_row(row, "td") for row in rows)
-            parts.append(
-                f'<table style="margin:0;border-collapse:collapse">{head}<tbody>{cells}</tbody></table>'
-            )
-        parts += [
-            f'<p style="margin:0.6em 0 0;max-width:48em">{html.escape(note)}</p>' for note in self.notes
-        ]
+            parts.append(f'<table style="margin:0;border-collapse:collapse">{head}<tbody>{cells}</tbody></table>')
+        parts += [f'<p style="margin:0.6em 0 0;max-width:48em">{html.escape(note)}</p>' for note in self.notes]
         # The classes keep a notebook from reading $ in a user's text as mathematics.
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
@@ -104,11 +96,7 @@ class Summary:
 
 def _html_row(cells: Sequence[str], tag: str) -> str:
     styles = [_CELL.format("right" if position else "left") for position in range(len(cells))]
-    return (
-        "<tr>"
-        + "".join(f'<{tag} style="{s}">{html.escape(c)}</{tag}>' for c, s in zip(cells, styles))
-        + "</tr>"
-    )
+    return "<tr>" + "".join(f'<{tag} style="{s}">{html.escape(c)}</{tag}>' for c, s in zip(cells, styles)) + "</tr>"
 
 
 class Summarised:

@@ -74,9 +74,7 @@ def _gather(positions: np.ndarray, chunk: Chunk) -> list[Chunk]:
     return [chunk.take(positions[first:last] - chunk.rows.start)]
 
 
-def over_consecutive(
-    dataset: Dataset, edges: np.ndarray, fit: Callable[[Chunk], T], merge: Callable[[T, T], T]
-) -> T:
+def over_consecutive(dataset: Dataset, edges: np.ndarray, fit: Callable[[Chunk], T], merge: Callable[[T, T], T]) -> T:
     """One pass. Block b has the rows from `edges[b]` up to `edges[b + 1]`, whichever chunks they come in."""
     settle = partial(_settle, edges, fit, merge)
     fits, _ = dataset.source.fold(
@@ -96,22 +94,16 @@ def _split(edges: np.ndarray, settle: Any, chunk: Chunk) -> tuple[list, Unfinish
     assert isinstance(chunk.rows, range)
     first, last = np.searchsorted(edges, [chunk.rows.start, chunk.rows.stop - 1], "right") - 1
     ends = np.clip(edges[first : last + 2] - chunk.rows.start, 0, len(chunk))
-    pieces = {
-        int(first) + at: [chunk.take(np.arange(*pair))] for at, pair in enumerate(itertools.pairwise(ends))
-    }
+    pieces = {int(first) + at: [chunk.take(np.arange(*pair))] for at, pair in enumerate(itertools.pairwise(ends))}
     return settle([], pieces if len(chunk) else {})
 
 
-def _join(
-    settle: Any, left: tuple[list, Unfinished], right: tuple[list, Unfinished]
-) -> tuple[list, Unfinished]:
+def _join(settle: Any, left: tuple[list, Unfinished], right: tuple[list, Unfinished]) -> tuple[list, Unfinished]:
     pieces = {block: left[1].get(block, []) + right[1].get(block, []) for block in left[1] | right[1]}
     return settle(left[0] + right[0], pieces)
 
 
-def _settle(
-    edges: np.ndarray, fit: Any, merge: Any, fits: list, pieces: Unfinished
-) -> tuple[list, Unfinished]:
+def _settle(edges: np.ndarray, fit: Any, merge: Any, fits: list, pieces: Unfinished) -> tuple[list, Unfinished]:
     """Fit the blocks that are whole, and merge the fits into one."""
     for block in list(pieces):
         if sum(map(len, pieces[block])) == edges[block + 1] - edges[block]:

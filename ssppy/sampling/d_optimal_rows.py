@@ -76,9 +76,7 @@ class DOptimal(Rule):
         return rows, basis.keeping(kept)
 
 
-def _rank(
-    basis: Basis, length: Quadratic, threshold: float | None, frame: Frame
-) -> Iterator[tuple[np.ndarray, bool]]:
+def _rank(basis: Basis, length: Quadratic, threshold: float | None, frame: Frame) -> Iterator[tuple[np.ndarray, bool]]:
     sensitivity = squared_lengths(basis, length, frame)
     yield sensitivity, False
     if threshold is not None:

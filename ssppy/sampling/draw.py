@@ -36,9 +36,7 @@ class ScoredChances:
 
     def top_up(self, frame: Frame, rows: np.ndarray | slice = slice(None)) -> np.ndarray | float:
         tops = [
-            table.take(self.strata.cells(frame, group, rows))
-            for group, table in self.top_ups.items()
-            if self.strata
+            table.take(self.strata.cells(frame, group, rows)) for group, table in self.top_ups.items() if self.strata
         ]
         return np.max(tops, axis=0) if tops else 0.0
 
@@ -46,9 +44,7 @@ class ScoredChances:
         return Chance(self.scale * self.scores(frame, classes), self.top_up(frame))
 
 
-def solve_scale(
-    scores: np.ndarray, size: float, weights: np.ndarray | None = None, rest: float = 0.0
-) -> float:
+def solve_scale(scores: np.ndarray, size: float, weights: np.ndarray | None = None, rest: float = 0.0) -> float:
     """The c for which the sum of weights * min(1, c * scores), plus c * rest, is `size`."""
     order = np.argsort(-scores)[np.count_nonzero(np.isinf(scores)) :]
     scores, weights = scores[order], np.ones(len(order)) if weights is None else weights[order]
@@ -92,12 +88,8 @@ def draw(
     top_ups = {}
     for (group, count), rest_scores in zip(counts.items(), rest_by_cell):
         assert strata
-        expected = (
-            np.bincount(strata.cells(frame, group), chance, len(count)) + min(scale, 1e300) * rest_scores
-        )
-        short = np.where(
-            count <= LEVEL_FLOOR, 1, np.maximum(LEVEL_FLOOR - expected, 0) / np.maximum(count, 1)
-        )
+        expected = np.bincount(strata.cells(frame, group), chance, len(count)) + min(scale, 1e300) * rest_scores
+        short = np.where(count <= LEVEL_FLOOR, 1, np.maximum(LEVEL_FLOOR - expected, 0) / np.maximum(count, 1))
         if short[count > 0].any():
             top_ups[group] = short
     chances = ScoredChances(scores, scale, strata, top_ups)
@@ -114,9 +106,7 @@ def _candidates(generous: ScoredChances, uniforms: RowUniforms, frame: Frame) ->
     score, uniform = generous.scores(frame, None), uniforms.lazily(frame)
     rows = uniform.under(score, scale=generous.scale)
     if generous.top_ups:
-        high = np.flatnonzero(
-            uniform.may_be_over(1 - max(table.max() for table in generous.top_ups.values()))
-        )
+        high = np.flatnonzero(uniform.may_be_over(1 - max(table.max() for table in generous.top_ups.values())))
         rows = np.union1d(rows, high[uniform.may_be_over(1 - generous.top_up(frame, high), high)])
     part = frame.take(rows), score[rows], uniform[rows]
     score[rows] = 0

@@ -61,9 +61,7 @@ class Estimator:
         """
         sample, weights, variances = self.sample, self.pool.weights, self.pool.variances()
         if len(sample) <= len(sample.basis) and variances.any():
-            raise FitError(
-                f"Only {len(sample)} rows were drawn for {len(self.design.names)} columns. Ask for more."
-            )
+            raise FitError(f"Only {len(sample)} rows were drawn for {len(self.design.names)} columns. Ask for more.")
         start = None if near is None else self._coef_near(near)
         if likelihood != "weighted" and variances.any():
             given_drawn = self._given_drawn()
@@ -77,9 +75,7 @@ class Estimator:
         p_value = None
         if own is not None:
             if likelihood == "auto":
-                p_value = hausman_p_value(
-                    coef - weighted_coef, own.cov_of_difference(influence, weights), cov
-                )
+                p_value = hausman_p_value(coef - weighted_coef, own.cov_of_difference(influence, weights), cov)
             if p_value is None or p_value >= HAUSMAN_LEVEL:
                 # Against the fit of all rows, a drawn row counts by how its two influences differ, and any
                 # other row by its influence there.
@@ -92,14 +88,10 @@ class Estimator:
         """A pilot's coefficients with their sandwich covariance."""
         coef, weights = self._coef_near(steering), self.pool.weights
         influence = self.solver.influence(self.sample, coef, weights)
-        return Estimate(
-            self.sample.basis, coef, influence.cov(self.pool.variances() + weights), influence.flat
-        )
+        return Estimate(self.sample.basis, coef, influence.cov(self.pool.variances() + weights), influence.flat)
 
     def _coef_near(self, other: Estimate) -> np.ndarray:
-        return self.sample.coef_near(
-            Sample.of(self.solver.model, other.basis, self.pool.frame()).eta(other.coef)
-        )
+        return self.sample.coef_near(Sample.of(self.solver.model, other.basis, self.pool.frame()).eta(other.coef))
 
     def _given_drawn(self, growth: float = 1.0) -> Sample:
         sample = self.sample

@@ -86,9 +86,7 @@ class Candidates:
             target = _onto_shares(shares + step * scales * (gradient - level), scales, size)
             move, change, length = target - shares, self.information(target) - information, 1.0
             slope = gradient @ move
-            while (value := log_det(information + length * change)) < min(
-                recent[-8:]
-            ) + 1e-4 * length * slope:
+            while (value := log_det(information + length * change)) < min(recent[-8:]) + 1e-4 * length * slope:
                 if (length := length / 2) < 1e-9:
                     return best
             shares, information = shares + length * move, information + length * change
@@ -147,9 +145,7 @@ def _swap(kernel: np.ndarray, rows: np.ndarray, k: int, least_gain: float) -> in
         if ratios[leaving, entering] < 1 + least_gain:
             return swaps
         pair = [int(leaving), k + int(entering)]
-        kernel -= kernel[:, pair] @ np.linalg.solve(
-            kernel[np.ix_(pair, pair)] + np.diag([-1, 1]), kernel[pair]
-        )
+        kernel -= kernel[:, pair] @ np.linalg.solve(kernel[np.ix_(pair, pair)] + np.diag([-1, 1]), kernel[pair])
         rows[pair], kernel[pair] = rows[pair[::-1]], kernel[pair[::-1]]
         kernel[:, pair] = kernel[:, pair[::-1]]
     return k

@@ -32,9 +32,7 @@ class NumericRule(Rule):
         super().__post_init__()
         terms = tuple(term for term in self.variables.terms if not set(term) & set(self.variables.factors))
         if not terms:
-            raise SsppyError(
-                f'This criterion needs a numeric term, and {self.variables.formula!r} has none. Use "D".'
-            )
+            raise SsppyError(f'This criterion needs a numeric term, and {self.variables.formula!r} has none. Use "D".')
         self.numeric = Design(replace(self.variables, terms=terms, intercept=True), {}, set())
 
     def rankings(self, dataset: Dataset, size: int, reserved: Chunk | None) -> Chunk:
@@ -146,18 +144,14 @@ class IbossQuantile(NumericRule):
         super().__post_init__()
         names = self.variables.columns(self.numeric.variables.predictors)
         if len(names) != 1:
-            raise SsppyError(
-                f'"iboss-quantile" is for a polynomial in one covariate, not in {names}. Use "D".'
-            )
+            raise SsppyError(f'"iboss-quantile" is for a polynomial in one covariate, not in {names}. Use "D".')
         self._values = partial(_covariate, names[0])
 
     def rankings(self, dataset: Dataset, size: int, reserved: Chunk | None) -> Chunk:
         n, degree = self.riders["spread"].result.tally.n, len(self.numeric.numeric)
         low, high, *inner = _even_split(size, degree + 1)
         ranks = np.ceil(n * equal_shares(size / n, degree)[1:-1].mean(axis=1) - 1 - 1e-6).astype(int)
-        centres = order_statistics(
-            dataset, self._values, ranks, n, self._values(dataset.frame(self.spread(dataset)))
-        )
+        centres = order_statistics(dataset, self._values, ranks, n, self._values(dataset.frame(self.spread(dataset))))
         quotas = [low, high, *(half for each in inner for half in _even_split(each, 2))]
         found = leaders(dataset, partial(_around, self._values, centres), [self.size] * len(quotas))
         rows = _in_turn(found, quotas, reserved)

@@ -43,9 +43,7 @@ class _Contest:
         # Keys that enough rows have reached already. They only save work: a stale copy gives the same rows.
         self.floors = [-float(np.finfo(float).max)] * len(depths)
 
-    def _best(
-        self, which: int, keys: np.ndarray, positions: Callable[[np.ndarray], np.ndarray]
-    ) -> np.ndarray:
+    def _best(self, which: int, keys: np.ndarray, positions: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         depth = self.depths[which]
         if len(keys) <= depth:
             return np.arange(len(keys))

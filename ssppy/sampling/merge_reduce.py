@@ -57,9 +57,7 @@ class Merged:
         cov = robust_cov(model, AllRows(dataset, exact.basis, model), exact.coef, inverse, cov_type)
         return replace(self, cov_type=cov_type, robust=cov)
 
-    def averaged(
-        self, dataset: Dataset, obs_per_block: int | None, cov_type: str, stream: RowUniforms
-    ) -> "Merged":
+    def averaged(self, dataset: Dataset, obs_per_block: int | None, cov_type: str, stream: RowUniforms) -> "Merged":
         """Random blocks are doubled until each can be fitted and their average holds, as one block does."""
         tally, p = self.whole.tally, len(self.exact.coef)
         size = asked = max(10_000, 200 * p) if obs_per_block is None else obs_per_block
@@ -104,9 +102,7 @@ class Merged:
                 'earlier rows are gone. Fit all rows at once, as from a list of files, or use approach="1".'
             )
         if self.exact.flat.size:
-            raise FitError(
-                "A coefficient is not estimable, so this fit cannot stand for its rows. Fit all at once."
-            )
+            raise FitError("A coefficient is not estimable, so this fit cannot stand for its rows. Fit all at once.")
 
     def _joined(self, whole: Reduced) -> "Merged":
         joint = Merged.of(self.model, whole)
@@ -116,9 +112,7 @@ class Merged:
 
     def __add__(self, other: "Merged") -> "Merged":
         if (self.cov_type, _kind(self.model)) != (other.cov_type, _kind(other.model)):
-            raise SsppyError(
-                "Fits merge only if their family, link, first level of the response and cov_type agree."
-            )
+            raise SsppyError("Fits merge only if their family, link, first level of the response and cov_type agree.")
         self._require_mergeable()
         other._require_mergeable()
         joint = self._joined(stacked(self.whole, other.whole))
@@ -147,9 +141,7 @@ class Merged:
                         f'The new rows cannot be averaged in. {error} approach="3" takes any rows.'
                     ) from None
                 size *= 2
-        return replace(
-            joint, average=average, random_blocks=self.random_blocks and dealer.random_blocks
-        )._checked()
+        return replace(joint, average=average, random_blocks=self.random_blocks and dealer.random_blocks)._checked()
 
 
 def _dispersion(model: Glm, solved: Solved, n: int) -> float:

@@ -12,9 +12,7 @@ from ssppy.formula.frame import Frame
 Values = Callable[[Frame], np.ndarray]
 
 
-def order_statistics(
-    dataset: Dataset, values: Values, ranks: np.ndarray, n: int, sample: np.ndarray
-) -> np.ndarray:
+def order_statistics(dataset: Dataset, values: Values, ranks: np.ndarray, n: int, sample: np.ndarray) -> np.ndarray:
     """The values at `ranks`, from 0, among all `n` rows. `sample` only places the bins."""
     if not len(ranks):
         return np.empty(0)

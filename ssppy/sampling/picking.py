@@ -47,9 +47,7 @@ class Rule:
         self.riders: dict[str, Rider] = {}
         if self.spread_rows or self.variables.factors:
             self._spread_size = max(self.spread_rows, 2 * self.size)
-            steps = survey_steps(
-                self.variables, NoResponse().survey_classes, self._spread_size, False, _FIXED
-            )
+            steps = survey_steps(self.variables, NoResponse().survey_classes, self._spread_size, False, _FIXED)
             self.riders["spread"] = Rider(*steps)
 
     def spread(self, dataset: Dataset) -> Chunk:
@@ -76,9 +74,7 @@ def of_each_cell(rows: Chunk, groups: Iterable[tuple[np.ndarray, Any]], most: in
         place = np.arange(len(order)) - np.searchsorted(cells[order], cells[order])
         kept[order[place < np.broadcast_to(quota, len(rows))[order]]] = True
     if kept.sum() > most:
-        raise SsppyError(
-            'n_ssp is too small to hold every level of the factors. Raise it, or use criterion="D".'
-        )
+        raise SsppyError('n_ssp is too small to hold every level of the factors. Raise it, or use criterion="D".')
     return rows.take(np.flatnonzero(kept))
 
 

@@ -29,17 +29,13 @@ class Pool:
     draws: list[Draw]
 
     @classmethod
-    def of(
-        cls, stages: Sequence[Stage], variables: Variables, model: Model, conditional: bool = False
-    ) -> "Pool":
+    def of(cls, stages: Sequence[Stage], variables: Variables, model: Model, conditional: bool = False) -> "Pool":
         every = Chunk.concatenate([stage.rows for stage in stages])
         rows = every.take(np.unique(every.positions(), return_index=True)[1])
         frame, draws = Frame(variables, rows, checked=()), []
         for stage in stages:
             times = np.zeros(len(rows), int)
-            times[np.searchsorted(rows.positions(), stage.rows.positions())] = (
-                1 if stage.times is None else stage.times
-            )
+            times[np.searchsorted(rows.positions(), stage.rows.positions())] = 1 if stage.times is None else stage.times
             others = range(len(model.classes) if conditional else 0)
             by_class = [stage.chances(frame, np.full(len(rows), other)) for other in others]
             draws.append(Draw(times, stage.times is not None, stage.chances(frame, None), by_class))
@@ -69,9 +65,7 @@ class Pool:
         """`growth` enlarges the last stage."""
         last = len(chances) - 1
         times = [chance.expected(growth if at == last else 1) for at, chance in enumerate(chances)]
-        return [
-            each if draw.with_replacement else np.minimum(1, each) for each, draw in zip(times, self.draws)
-        ]
+        return [each if draw.with_replacement else np.minimum(1, each) for each, draw in zip(times, self.draws)]
 
     def chance(self, as_class: int | None = None, growth: float = 1.0) -> np.ndarray:
         """Of being in any stage, where none is with replacement."""

@@ -18,23 +18,17 @@ from ssppy.sampling.stage import Chance, Stage
 from ssppy.sampling.uniforms import RowUniforms
 
 
-def priority_draw(
-    dataset: Dataset, scores: Scores, size: int, reserved: Chunk, rng: np.random.Generator
-) -> Stage:
+def priority_draw(dataset: Dataset, scores: Scores, size: int, reserved: Chunk, rng: np.random.Generator) -> Stage:
     """`size` rows, which must be fewer than all. Those `reserved` are among them for certain."""
     uniforms, certain = RowUniforms.drawn_from(rng), reserved.positions()
     rows, (ranked,), (keys,) = leaders(dataset, partial(_priorities, scores, uniforms), [size + 1])
     *drawn, left_out = np.flatnonzero(~np.isin(rows.positions(ranked), certain))[: size - len(certain) + 1]
-    return Stage(
-        union(reserved, rows.take(ranked[drawn])), partial(_chances, scores, -keys[left_out], certain)
-    )
+    return Stage(union(reserved, rows.take(ranked[drawn])), partial(_chances, scores, -keys[left_out], certain))
 
 
 def _priorities(scores: Scores, uniforms: RowUniforms, frame: Frame) -> Iterator[tuple[np.ndarray, bool]]:
     yield uniforms.of(frame) / scores(frame, None), True
 
 
-def _chances(
-    scores: Scores, scale: float, reserved: np.ndarray, frame: Frame, classes: np.ndarray | None
-) -> Chance:
+def _chances(scores: Scores, scale: float, reserved: np.ndarray, frame: Frame, classes: np.ndarray | None) -> Chance:
     return Chance(scale * scores(frame, None), np.isin(frame.positions(), reserved).astype(float))

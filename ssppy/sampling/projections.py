@@ -114,9 +114,7 @@ def rademacher(piece: Piece, stream: RowUniforms, size: int) -> np.ndarray:
         for start in range(0, part.n, 8 * step):
             small = signs(drawn[start : start + 8 * step])
             for first in range(0, len(small), step):
-                dense += (
-                    as_floats(small[first : first + step]).T @ block[start + first : start + first + step]
-                )
+                dense += as_floats(small[first : first + step]).T @ block[start + first : start + first + step]
         for (cells, multiplier, _), total in zip(part.lookups, by_cell):
             values, order = (
                 scale if multiplier is None else scale * multiplier,
@@ -146,9 +144,7 @@ def hadamard(piece: Piece, stream: RowUniforms, size: int) -> np.ndarray:
 
     def transform(count: int) -> np.ndarray:
         np.matmul(tile[:count].reshape(-1, _SIDE), _HADAMARD, out=half[:count].reshape(-1, _SIDE))
-        np.matmul(
-            _HADAMARD, half[:count].reshape(-1, _SIDE, _SIDE), out=tile[:count].reshape(-1, _SIDE, _SIDE)
-        )
+        np.matmul(_HADAMARD, half[:count].reshape(-1, _SIDE, _SIDE), out=tile[:count].reshape(-1, _SIDE, _SIDE))
         return tile[:count].take(within, axis=1) * flips
 
     columns = [np.ones(piece.n), *piece.numbers]

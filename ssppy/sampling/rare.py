@@ -35,9 +35,7 @@ class RareFeatures:
         if named is None:
             chosen = [column for column, (_, _, share) in binary.items() if share < threshold]
         else:
-            chosen = list(
-                dict.fromkeys(_column_of(each, design) for each in np.ravel(np.array(named, object)))
-            )
+            chosen = list(dict.fromkeys(_column_of(each, design) for each in np.ravel(np.array(named, object))))
         tables: dict[Group, np.ndarray] = {}
         for position, column in enumerate(chosen):
             if column not in binary:
@@ -55,9 +53,7 @@ class RareFeatures:
     def counts(self) -> np.ndarray:
         """The rows of each class in which each feature is 1."""
         counts = np.zeros((self.strata.counts[()].shape[1], len(self.columns)))
-        return sum(
-            (self.strata.counts[term].T @ table for term, table in self.tables.items()), counts
-        ).astype(int)
+        return sum((self.strata.counts[term].T @ table for term, table in self.tables.items()), counts).astype(int)
 
     @property
     def prevalence(self) -> np.ndarray:
@@ -87,9 +83,7 @@ def _values_by_cell(design: Design, strata: Strata, term: Group) -> np.ndarray:
         own = np.array([[0.0], [1.0]])
         if label in design.levels:
             counted = strata.levels[label]
-            own = design.codings[term][label][
-                Coded(np.arange(len(counted)), counted).codes_in(design.levels[label])
-            ]
+            own = design.codings[term][label][Coded(np.arange(len(counted)), counted).codes_in(design.levels[label])]
         # Cells run with the last variable fastest, and columns with the first.
         values = (values[:, None, None, :] * own[None, :, :, None]).reshape(len(values) * len(own), -1)
     return values
@@ -102,9 +96,7 @@ def _column_of(feature: Any, design: Design) -> int:
         spellings |= {name: j for j, name in enumerate(design.names)}
         if feature not in spellings:
             hint = suggestion(feature, design.names)
-            raise SsppyError(
-                f"rare_feature_index names {feature!r}, which is not a column of the model.{hint}"
-            )
+            raise SsppyError(f"rare_feature_index names {feature!r}, which is not a column of the model.{hint}")
         return spellings[feature]
     column = check_count("As in R, a number in rare_feature_index", feature) - 1 + design.variables.intercept
     if column >= len(design.names):

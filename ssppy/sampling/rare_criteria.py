@@ -59,9 +59,7 @@ class BalanceScores:
         totals, counts = rare.strata.counts[()][0], rare.counts * by_features
         groups = np.column_stack([np.maximum(totals - counts.sum(axis=1), 0), counts])
         scores = (
-            np.append(0, rare.balance_slopes) + max(len(rare.columns), 1)
-            if by_features
-            else np.ones(groups.shape[1])
+            np.append(0, rare.balance_slopes) + max(len(rare.columns), 1) if by_features else np.ones(groups.shape[1])
         )
         if keeps_events:
             by_class = [min(solve_scale(scores, size, groups[0]), _ALL), np.inf]
@@ -88,9 +86,7 @@ def two_step(criterion: str, rare: RareFeatures, model: Model, pilot: Sample, co
     to_original = to_original.toarray() if sparse.issparse(to_original) else to_original
     # A rare column has no unit to standardise away, so it is put back to 0 and 1, or divided by its prevalence.
     stretch = np.ones(len(coef))
-    stretch[rare.columns] = (
-        1 / np.diag(to_original)[rare.columns] / (rare.prevalence if criterion == "R-Lopt" else 1)
-    )
+    stretch[rare.columns] = 1 / np.diag(to_original)[rare.columns] / (rare.prevalence if criterion == "R-Lopt" else 1)
     measure = l_optimal(absolute_score, model, pilot, coef, np.diag(stretch**2))
     if criterion == "R-Lopt":
         return measure
@@ -99,7 +95,5 @@ def two_step(criterion: str, rare: RareFeatures, model: Model, pilot: Sample, co
     return partial(_balanced, measure, len(rare.columns), np.linalg.solve(to_original, slopes))
 
 
-def _balanced(
-    measure: Measure, n_features: int, slopes: np.ndarray, block: Block, observed: Observed
-) -> np.ndarray:
+def _balanced(measure: Measure, n_features: int, slopes: np.ndarray, block: Block, observed: Observed) -> np.ndarray:
     return (n_features + block.times(slopes)) * measure(block, observed)

@@ -49,9 +49,7 @@ class RowScores:
             scores[np.flatnonzero(observed.y > 0)] = np.inf
         return scores
 
-    def tuned(
-        self, pilot: Frame, weights: np.ndarray, size: float, alpha: float, b: float | None
-    ) -> "RowScores":
+    def tuned(self, pilot: Frame, weights: np.ndarray, size: float, alpha: float, b: float | None) -> "RowScores":
         """Mix in a share `alpha` of uniform sampling, after R's cap at the 1 - size / (b N) quantile."""
         raw = self(pilot)
         raw, weights = raw[np.isfinite(raw)], weights[np.isfinite(raw)]
@@ -59,7 +57,5 @@ class RowScores:
         above = np.cumsum(weights[order][::-1])[::-1] - weights[order]
         cap = _MOST if b is None else float(raw[order][np.argmax(above <= size / b)])
         # Rows that will be drawn for certain do not count toward the mean at their full, maybe wild, score.
-        mean = np.average(
-            np.minimum(raw, min(cap, 1 / solve_scale(raw, size, weights) or cap)), weights=weights
-        )
+        mean = np.average(np.minimum(raw, min(cap, 1 / solve_scale(raw, size, weights) or cap)), weights=weights)
         return replace(self, cap=cap, slope=(1 - alpha) / mean, floor=max(alpha, _LEAST))

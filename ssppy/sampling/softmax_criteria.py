@@ -32,9 +32,7 @@ def importance(criterion: str, sum_zero: bool, model: Softmax, pilot: Sample, co
     """The quadratic form in the coefficients' error that "MSPE" or "optA" minimises."""
     if criterion == "MSPE":
         jacobian = model.jacobian(pilot.eta(coef))
-        return stacked_gram(
-            pilot.block, pilot.observed.weighted(np.einsum("can,cbn->abn", jacobian, jacobian))
-        )
+        return stacked_gram(pilot.block, pilot.observed.weighted(np.einsum("can,cbn->abn", jacobian, jacobian)))
     mapped = model.to_sum_zero() if sum_zero else np.eye(model.k)
     return np.kron(mapped.T @ mapped, np.eye(len(pilot.basis)))
 
@@ -45,9 +43,7 @@ def _all_residuals(model: Model, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.sqrt(np.einsum("kn,kn->n", scores, scores) + scores.sum(axis=0) ** 2)
 
 
-def score_length(
-    model: Softmax, coef: np.ndarray, forms: PairForms, block: Block, seen: Observed
-) -> np.ndarray:
+def score_length(model: Softmax, coef: np.ndarray, forms: PairForms, block: Block, seen: Observed) -> np.ndarray:
     scores = model.score(predictors(block, coef), seen.y)
     return np.sqrt(np.maximum(forms.between(block, scores, scores), 0))
 

@@ -24,7 +24,5 @@ class Chance(NamedTuple):
 @dataclass(frozen=True)
 class Stage:
     rows: Chunk
-    chances: Callable[
-        [Frame, np.ndarray | None], Chance
-    ]  # of any usable rows; given classes, were they of those
+    chances: Callable[[Frame, np.ndarray | None], Chance]  # of any usable rows; given classes, were they of those
     times: np.ndarray | None = None  # how often each row was drawn, if with replacement

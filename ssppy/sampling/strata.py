@@ -20,9 +20,7 @@ class Strata:
     @classmethod
     def of(cls, tally: Tally, class_map: np.ndarray | None = None) -> "Strata":
         """`class_map` has a row for each class that the tally counted, marking the class that it becomes."""
-        counts = {
-            group: table.reshape(-1, table.shape[-1]) for group, table in tally.counts.items() if table.size
-        }
+        counts = {group: table.reshape(-1, table.shape[-1]) for group, table in tally.counts.items() if table.size}
         if class_map is not None:
             counts = {group: table @ class_map for group, table in counts.items()}
         return cls({label: axis.levels for label, axis in tally.axes.items() if label != CLASS}, counts)

@@ -53,9 +53,7 @@ class PilotChances:
             return np.empty(0, int)
         if isinstance(uniforms, np.ndarray):
             return np.flatnonzero(uniforms < self(frame, classes).rate)
-        in_use = (
-            np.where(self.strata.counts[g] > 0, table, 0).max(axis=0) for g, table in self._floors().items()
-        )
+        in_use = (np.where(self.strata.counts[g] > 0, table, 0).max(axis=0) for g, table in self._floors().items())
         most = np.max([self.by_class, *in_use], axis=0)
         common = most.min() if len(most) <= _FEW_CLASSES else most.max()
         possible = uniforms.may_be_under(common)
@@ -74,28 +72,20 @@ class Survey:
     uniforms: np.ndarray
     last_pruned: int = 0
 
-    def pilot(
-        self, dataset: Dataset, chances: PilotChances, class_of: Callable[[Frame], np.ndarray]
-    ) -> Stage:
+    def pilot(self, dataset: Dataset, chances: PilotChances, class_of: Callable[[Frame], np.ndarray]) -> Stage:
         frame = dataset.frame(Chunk.concatenate(self.chunks))
         drawn = frame.take(chances.select(frame, class_of(frame), self.uniforms))
-        return Stage(
-            drawn, lambda rows, classes: chances(rows, class_of(rows) if classes is None else classes)
-        )
+        return Stage(drawn, lambda rows, classes: chances(rows, class_of(rows) if classes is None else classes))
 
 
-def pilot_chances(
-    strata: Strata, size: float, balanced: bool, least_classes: int | None = None
-) -> PilotChances:
+def pilot_chances(strata: Strata, size: float, balanced: bool, least_classes: int | None = None) -> PilotChances:
     counts = strata.counts.get((), np.zeros((1, 1)))[0]
     if balanced:
         return PilotChances(strata, chance_of(size / (least_classes or np.count_nonzero(counts)), counts))
     return PilotChances(strata, chance_of(size, np.full(len(counts), counts.sum())))
 
 
-def survey(
-    dataset: Dataset, classify: Classify, size: float, balanced: bool, uniforms: RowUniforms
-) -> Survey:
+def survey(dataset: Dataset, classify: Classify, size: float, balanced: bool, uniforms: RowUniforms) -> Survey:
     """Keep what any pilot of `size` rows could need, whether or not it is `balanced` over two or more classes."""
     found = dataset.fold(*survey_steps(dataset.variables, classify, size, balanced, uniforms), "Surveying")
     found.tally.require_rows()

@@ -15,9 +15,7 @@ def generator(rng: Any) -> np.random.Generator:
     try:
         return np.random.default_rng(rng)
     except (TypeError, ValueError):
-        raise SsppyError(
-            f"rng must be a seed of 0 or more, a NumPy Generator or None, not {rng!r}."
-        ) from None
+        raise SsppyError(f"rng must be a seed of 0 or more, a NumPy Generator or None, not {rng!r}.") from None
 
 
 @dataclass(frozen=True)
@@ -58,9 +56,7 @@ class LazyUniforms:
 
     def under(self, values: np.ndarray, rows: np.ndarray | None = None, scale: float = 1.0) -> np.ndarray:
         """Those of `rows`, or of all, whose uniform is under `scale` times their value."""
-        near = np.flatnonzero(
-            (self.leading if rows is None else self.leading[rows]) < values * (scale * _STEPS)
-        )
+        near = np.flatnonzero((self.leading if rows is None else self.leading[rows]) < values * (scale * _STEPS))
         picked = near if rows is None else rows[near]
         return picked[self[picked] < scale * values[near]]
 
@@ -69,9 +65,7 @@ class LazyUniforms:
 
     def __getitem__(self, rows: np.ndarray) -> np.ndarray:
         # SplitMix64 of the row's position.
-        bits = self.frame.positions(rows).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(
-            self.key
-        )
+        bits = self.frame.positions(rows).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(self.key)
         for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
             bits = (bits ^ bits >> np.uint64(shift)) * np.uint64(factor)
         return (self.leading[rows] + ((bits >> np.uint64(28)) + 0.5) * 2.0**-36) / _STEPS

@@ -44,9 +44,7 @@ class Wide:
         parts = []
         for block in self.blocks():
             q = block @ whitener
-            parts.append(
-                [q @ (self.y @ whitener), np.einsum("ij,ij->i", q, q), _standardised(block) @ unit_y]
-            )
+            parts.append([q @ (self.y @ whitener), np.einsum("ij,ij->i", q, q), _standardised(block) @ unit_y])
         return dict(zip(["cross_leverage", "leverage", "correlation"], np.concatenate(parts, axis=1)))
 
 

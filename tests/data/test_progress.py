@@ -31,9 +31,7 @@ def test_a_bar_that_is_asked_for_reaches_the_end(source, capsys):
     assert "Scoring: 100%" in err and "2.00k/2.00k" in err and not out
 
 
-@pytest.mark.parametrize(
-    ("patience", "show", "shown"), [(1e9, None, False), (-1, None, True), (-1, False, False)]
-)
+@pytest.mark.parametrize(("patience", "show", "shown"), [(1e9, None, False), (-1, None, True), (-1, False, False)])
 def test_a_bar_appears_by_itself_only_on_long_work(source, capsys, monkeypatch, patience, show, shown):
     monkeypatch.setattr(progress, "_PATIENCE_SECONDS", patience)
     source.fold(["x"], len, add, progress=show)

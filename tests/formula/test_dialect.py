@@ -59,9 +59,7 @@ def test_names_in_the_callers_scope():
         return values**3
 
     with ssppy.settings(chunk_rows=13):
-        fit = ssppy.ssp_glm(
-            "y ~ cube(p + shift) + ns(x, knots=knots) + sqrt(extra)", data, 60, 60, "gaussian"
-        )
+        fit = ssppy.ssp_glm("y ~ cube(p + shift) + ns(x, knots=knots) + sqrt(extra)", data, 60, 60, "gaussian")
     columns = data.assign(a=cube(data.p + 2), b=np.sqrt(extra))
     expected = ssppy.ssp_glm("y ~ a + ns(x, knots=c(-0.5, 0.5)) + b", columns, 60, 60, "gaussian")
     np.testing.assert_allclose(fit.coef, expected.coef)
@@ -88,9 +86,7 @@ def test_a_gap_drops_one_row(library):
     assert matrix.to_numpy()[:, 1:].tolist() == [[-2, -1, 0], [0, 0, 1], [2, 1, 1]]
 
 
-@pytest.mark.parametrize(
-    "text", ["string", "string[pyarrow]", object, "category", pd.ArrowDtype(pa.string())]
-)
+@pytest.mark.parametrize("text", ["string", "string[pyarrow]", object, "category", pd.ArrowDtype(pa.string())])
 def test_nullable_columns_and_repeated_labels_are_as_plain_ones(text):
     plain = pd.DataFrame(
         {
@@ -134,9 +130,7 @@ def test_names_that_look_like_code_stay_text():
     assert "<b>" not in fit._repr_html_()
 
 
-@pytest.mark.parametrize(
-    "term", ["g", "factor(g)", "relevel(g, 'b')", "as.numeric(factor(g))", "x:ordered(g)"]
-)
+@pytest.mark.parametrize("term", ["g", "factor(g)", "relevel(g, 'b')", "as.numeric(factor(g))", "x:ordered(g)"])
 def test_an_unseen_level_is_named_when_predicting(term):
     fit = ssppy.ssp_glm(f"y ~ {term}", simulated(500), 100, 200, rng=1)
     with pytest.raises(ssppy.SsppyError, match="'new'"):

@@ -78,9 +78,7 @@ def test_the_table_its_loss_its_fit_and_refine(data, response, model, options):
         assert small.loss(coef) == pytest.approx(small.weights @ each[rows])
         assert small.loss(coef[::-1], full=True) == pytest.approx(each.sum())
         assert small.loss(coef) == pytest.approx(each.sum(), rel=0.2)
-    np.testing.assert_allclose(
-        fit.coef, reference_fit(model, options, x[rows], y[rows], small.weights), atol=1e-4
-    )
+    np.testing.assert_allclose(fit.coef, reference_fit(model, options, x[rows], y[rows], small.weights), atol=1e-4)
     full = fit.refine().coef
     np.testing.assert_allclose(full, reference_fit(model, options, x, y, np.ones(N)), atol=1e-4)
     assert np.all(abs(fit.coef - full) < 4 * np.sqrt(np.diag(fit.cov_sampling)))
@@ -152,9 +150,7 @@ def test_the_logistic_coreset_keeps_far_rows_and_rare_events(data):
 
 @pytest.mark.parametrize(("response", "coef"), [("I(1 + 2 * a)", [1, 2]), ("I(3 + 0 * a)", [3, 0])])
 def test_lq_fits_a_response_without_noise(data, response, coef):
-    np.testing.assert_allclose(
-        coreset(f"{response} ~ a", data, 100, "lq", q=1.5, rng=1).fit().coef, coef, atol=1e-8
-    )
+    np.testing.assert_allclose(coreset(f"{response} ~ a", data, 100, "lq", q=1.5, rng=1).fit().coef, coef, atol=1e-8)
 
 
 def test_lq_is_unmoved_by_a_large_mean(data):

@@ -27,9 +27,7 @@ def test_the_published_designs(distribution, alpha, a, b, iboss, uniform):
     design, (low, high) = d_optimal_design(distribution, alpha), distribution.support()
     expected = [(low, -a), *([(-b, b)] if b else []), (a, high)]
     np.testing.assert_allclose(design.intervals, expected, atol=1e-5)
-    assert [design.efficiency("iboss"), design.efficiency("uniform")] == pytest.approx(
-        [iboss, uniform], abs=1e-5
-    )
+    assert [design.efficiency("iboss"), design.efficiency("uniform")] == pytest.approx([iboss, uniform], abs=1e-5)
 
 
 @pytest.mark.parametrize(("df", "alpha"), [(5, 0.08207), (7, 0.50373)])

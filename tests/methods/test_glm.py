@@ -40,9 +40,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:The .* link function does not re
 def test_every_family_covers_the_full_fit_and_refines_to_it(response, family, theirs):
     data, formula = simulated(), f"{response} ~ {TERMS}"
     full = full_glm(formula, data, theirs)
-    for criterion, method in itertools.product(
-        ["optL", "optA", "LCC", "uniform"], ["poisson", "withReplacement"]
-    ):
+    for criterion, method in itertools.product(["optL", "optA", "LCC", "uniform"], ["poisson", "withReplacement"]):
         fit = ssppy.ssp_glm(formula, data, 400, 1200, family, criterion, method, rng=1)
         assert_covers(fit, full.params)
         expected = 1600 if criterion == "uniform" else 1200
@@ -96,9 +94,7 @@ def test_the_conditional_likelihood_takes_an_offset():
 
 def test_optl_beats_uniform_whatever_the_units():
     data = simulated()
-    optimal, uniform = (
-        ssppy.ssp_glm(f"y ~ {TERMS}", data, 300, 1500, criterion=c, rng=1) for c in ("optL", "uniform")
-    )
+    optimal, uniform = (ssppy.ssp_glm(f"y ~ {TERMS}", data, 300, 1500, criterion=c, rng=1) for c in ("optL", "uniform"))
     in_metres = ssppy.ssp_glm(f"y ~ {TERMS}", data.assign(miles=data.miles * 1609 + 1e9), 300, 1500, rng=1)
     np.testing.assert_array_equal(in_metres.index, optimal.index)
     assert np.linalg.det(optimal.cov_sampling) < np.linalg.det(uniform.cov_sampling)
@@ -142,9 +138,7 @@ def test_control_mixes_in_uniform_sampling_and_caps_scores():
 
     np.testing.assert_allclose(weights(alpha=1), 20)
     assert weights(alpha=0.5).max() < 1.1 * 40 < weights(alpha=0).max()
-    assert (
-        (weights(b=0.2) == weights(b=0.2).min()).mean() > 0.25 > 0.01 > (weights() == weights().min()).mean()
-    )
+    assert (weights(b=0.2) == weights(b=0.2).min()).mean() > 0.25 > 0.01 > (weights() == weights().min()).mean()
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -49,9 +49,7 @@ def test_dummies_and_interactions_are_features_too():
 
 @pytest.mark.parametrize("named", ["z", ["z"], [3], np.array([3])])
 def test_features_are_named_or_counted_as_in_r(named):
-    fit = ssppy.ssp_glm_rf(
-        FORMULA, simulated(), 100, 400, rare_feature_index=named, rare_threshold=0.5, rng=1
-    )
+    fit = ssppy.ssp_glm_rf(FORMULA, simulated(), 100, 400, rare_feature_index=named, rare_threshold=0.5, rng=1)
     assert fit.rare_features == fit.coef.index[fit.rare_feature_index].tolist() == ["z"]
 
 

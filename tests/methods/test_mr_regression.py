@@ -54,9 +54,7 @@ def test_matches_statsmodels(formula, weights):
     np.testing.assert_allclose(ours.conf_int(), theirs.conf_int(), atol=1e-10)
     np.testing.assert_allclose(ours.pvalues, theirs.pvalues, rtol=1e-6)
     expected = [theirs.scale**0.5, theirs.rsquared, theirs.rsquared_adj, theirs.df_resid]
-    np.testing.assert_allclose(
-        [ours.sigma, ours.rsquared, ours.rsquared_adj, ours.df_resid], expected, atol=1e-10
-    )
+    np.testing.assert_allclose([ours.sigma, ours.rsquared, ours.rsquared_adj, ours.df_resid], expected, atol=1e-10)
     np.testing.assert_allclose(ours.xtx, theirs.model.wexog.T @ theirs.model.wexog, atol=1e-7)
 
 
@@ -71,9 +69,7 @@ def test_offset_and_prediction_intervals():
     ours, theirs = mr_regression("y ~ x + offset(z)", DATA), smf.ols("I(y - z) ~ x", DATA).fit()
     assert_same_fit(ours, theirs)
     expected = theirs.get_prediction(DATA[:5]).summary_frame()[["mean", "obs_ci_lower", "obs_ci_upper"]]
-    np.testing.assert_allclose(
-        ours.predict(DATA[:5], interval="prediction"), expected.add(DATA.z[:5], axis=0)
-    )
+    np.testing.assert_allclose(ours.predict(DATA[:5], interval="prediction"), expected.add(DATA.z[:5], axis=0))
 
 
 @pytest.mark.parametrize("formula", ["y ~ t", "y ~ t + g", "y ~ t * g", "y ~ t + I(t^2)"])
@@ -91,9 +87,7 @@ def test_far_origins_cost_no_digits(formula, origin, span):
 
 def test_groups_that_explain_nearly_everything():
     lifted = DATA.assign(y=DATA.y + 1e7 * (DATA.g == "c"))
-    assert mr_regression("y ~ x + g", lifted).sigma == pytest.approx(
-        mr_regression("y ~ x + g", DATA).sigma, 1e-8
-    )
+    assert mr_regression("y ~ x + g", lifted).sigma == pytest.approx(mr_regression("y ~ x + g", DATA).sigma, 1e-8)
 
 
 @pytest.mark.parametrize(

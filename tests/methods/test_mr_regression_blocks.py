@@ -95,8 +95,7 @@ def test_glm_blocks_are_averaged_without_their_bias(response, family):
 @pytest.mark.parametrize("approach", ["1", "2"])
 def test_update_and_merge(formula, family, approach):
     first, second = (
-        mr_regression(formula, part, 1000, approach, family=family, rng=1)
-        for part in (DATA[:5000], DATA[5000:])
+        mr_regression(formula, part, 1000, approach, family=family, rng=1) for part in (DATA[:5000], DATA[5000:])
     )
     for joint in (first + second, pickle.loads(pickle.dumps(first)).update(DATA[5000:])):
         assert (joint.nobs, joint.n_blocks) == (20_000, 20)

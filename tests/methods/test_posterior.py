@@ -53,9 +53,7 @@ def test_the_flat_posterior_is_students_t(n):
 def test_a_normal_prior_against_quadrature(mean, scale):
     posterior = mr_regression("y ~ x - 1", SMALL).posterior(NormalPrior(mean, scale))
     means, sds = by_quadrature(stats.norm(mean, scale).logpdf)
-    np.testing.assert_allclose(
-        [posterior.coef["x"], posterior.sigma, posterior.bse["x"]], [*means, sds[0]], 1e-4
-    )
+    np.testing.assert_allclose([posterior.coef["x"], posterior.sigma, posterior.bse["x"]], [*means, sds[0]], 1e-4)
     assert_draws_match(posterior.sample(rng=1).to_numpy(), means, sds)
 
 
@@ -132,9 +130,7 @@ def test_two_hierarchical_groups_against_their_marginal_likelihood():
     for scales in itertools.product(*np.outer(widths, steps)):
         variances = np.repeat(scales, [3, 1]) ** 2
         weights.append(stats.multivariate_normal.pdf(seen, cov=noise + np.diag(variances)))
-        means.append(
-            np.linalg.solve(information + contrasts.T / variances @ contrasts, information @ fit.coef)
-        )
+        means.append(np.linalg.solve(information + contrasts.T / variances @ contrasts, information @ fit.coef))
     sampled = trace.posterior["coef"].mean(["chain", "draw"]).to_numpy()
     np.testing.assert_allclose((sampled - np.average(means, 0, weights)) / fit.bse, 0, atol=0.15)
 

@@ -129,9 +129,7 @@ def test_sketches_of_parts_add_even_with_different_levels():
 
 
 def test_a_singular_sketch_is_told_from_collinear_data():
-    data = DATA[:400].assign(
-        g=np.where(np.arange(400) < 40, np.arange(400).astype(str), "+"), twice=2 * DATA.x
-    )
+    data = DATA[:400].assign(g=np.where(np.arange(400) < 40, np.arange(400).astype(str), "+"), twice=2 * DATA.x)
     options = {"obs_sketch": 100, "formula": "y ~ x + twice + g", "rng": 1}
     with pytest.raises(ssppy.FitError, match=r"singular.*g\[T.*'sparse'"):
         raproj(data, method="C", **options).fit()

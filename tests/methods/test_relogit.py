@@ -23,9 +23,7 @@ def test_keeps_every_event_and_covers_the_full_fit(formula, criterion, likelihoo
 
 
 def test_the_conditional_fit_is_the_more_precise_where_the_model_is_true():
-    data = simulated().assign(
-        rare=lambda d: np.random.default_rng(0).random(len(d)) < special.expit(2 * d.x - 6)
-    )
+    data = simulated().assign(rare=lambda d: np.random.default_rng(0).random(len(d)) < special.expit(2 * d.x - 6))
     fits = [
         ssppy.ssp_relogit("rare ~ x", data, 200, 600, "uniform", name, rng=1)
         for name in ("logOddsCorrection", "weighted")
@@ -64,9 +62,7 @@ def test_flights_marks_the_carriers_that_were_never_that_late():
 def test_replay_gives_the_table_of_rs_vignette():
     recorded, stream = json.loads((REFERENCE / "relogit_vignette.json").read_text()), ssppy.RStream(2)
     x = stream.rnorm(120_000).reshape(6, -1).T @ np.transpose(recorded["factor"])
-    data = (
-        pd.DataFrame(x).add_prefix("V").assign(Y=stream.rbinom(20_000, 1, special.expit(-6 - 0.5 * x.sum(1))))
-    )
+    data = pd.DataFrame(x).add_prefix("V").assign(Y=stream.rbinom(20_000, 1, special.expit(-6 - 0.5 * x.sum(1))))
     fit = ssppy.ssp_relogit("Y ~ .", data, 200, 600, "optA", "logOddsCorrection", replay=stream)
     assert (fit.N1, len(fit.index)) == (266, 886)
     for name in ("index", "index_plt"):

@@ -75,10 +75,7 @@ def test_a_carrier_that_never_flies_from_an_airport_is_not_estimable_there():
     fit = ssppy.ssp_softmax("origin ~ carrier + hour", flights(), 1000, 5000, rng=1)
     flown = pd.crosstab(flights().carrier, flights().origin) > 0
     expected = {
-        (to, f"carrier[T.{c}]")
-        for to in ("JFK", "LGA")
-        for c in flown.index
-        if not flown.loc[c, [to, "EWR"]].all()
+        (to, f"carrier[T.{c}]") for to in ("JFK", "LGA") for c in flown.index if not flown.loc[c, [to, "EWR"]].all()
     }
     assert set(fit.not_estimable) == set(fit.refine().not_estimable) == expected
 

@@ -23,9 +23,7 @@ N = 20_000
 def simulated(kind="normal", n=N):
     rng = np.random.default_rng(0)
     x = rng.normal(size=(n, 3)) + rng.normal(size=(n, 1))
-    x = {"normal": x, "t3": x / np.sqrt(rng.chisquare(3, (n, 1))), "skewed": np.exp(x), "tied": x.round()}[
-        kind
-    ]
+    x = {"normal": x, "t3": x / np.sqrt(rng.chisquare(3, (n, 1))), "skewed": np.exp(x), "tied": x.round()}[kind]
     levels = np.append(["rare"] * 2, rng.choice(list("pqr"), n - 2))
     return pd.DataFrame(x, columns=list("abc")).assign(y=1 + x.sum(axis=1) + rng.normal(size=n), g=levels)
 
@@ -142,9 +140,7 @@ def test_the_unweighted_fit_is_least_squares_on_the_picked_rows():
     assert fit.df_resid == ols.df_resid and fit.sigma**2 == pytest.approx(ols.scale)
     np.testing.assert_allclose(fit.bse, ols.HC2_se, rtol=0.01)
     limits = ols.get_prediction(data[:5]).conf_int(obs=True)
-    np.testing.assert_allclose(
-        fit.predict(data[:5], interval="prediction")[["lower", "upper"]], limits, atol=0.01
-    )
+    np.testing.assert_allclose(fit.predict(data[:5], interval="prediction")[["lower", "upper"]], limits, atol=0.01)
     np.testing.assert_array_equal(fit.index, ssp_lm("~ a + b + c", data, 1000, rng=2).index)
 
 
@@ -182,9 +178,7 @@ def test_size_for(criterion, likelihood):
     data = simulated(n=100_000)
     fit = ssp_lm("y ~ a + b + c", data, 600, criterion, likelihood=likelihood, rng=1)
     target = 0.6 * fit.bse["a"]
-    larger = ssp_lm(
-        "y ~ a + b + c", data, fit.size_for({"a": target}), criterion, likelihood=likelihood, rng=2
-    )
+    larger = ssp_lm("y ~ a + b + c", data, fit.size_for({"a": target}), criterion, likelihood=likelihood, rng=2)
     assert larger.bse["a"] == pytest.approx(target, rel=0.15)
     with pytest.raises(ssppy.SsppyError, match="Even the full data"):
         fit.size_for(1e-4)

@@ -16,8 +16,12 @@ FORMULA = "y ~ g + x + miles"
 CALLS = {
     "glm": lambda data, n=1000, **more: ssppy.ssp_glm(FORMULA, data, 500, n, **more),
     "uniform": lambda data, n=1000, **more: ssppy.ssp_glm(FORMULA, data, 500, n, criterion="uniform", **more),
-    "replaced": lambda data, n=1000, **more: ssppy.ssp_glm(FORMULA, data, 500, n, sampling_method="withReplacement", **more),
-    "relogit": lambda data, n=500, **more: ssppy.ssp_relogit("rare ~ g + x", data, 500, n, likelihood="logOddsCorrection", **more),
+    "replaced": lambda data, n=1000, **more: ssppy.ssp_glm(
+        FORMULA, data, 500, n, sampling_method="withReplacement", **more
+    ),
+    "relogit": lambda data, n=500, **more: ssppy.ssp_relogit(
+        "rare ~ g + x", data, 500, n, likelihood="logOddsCorrection", **more
+    ),
     "softmax": lambda data, n=1000, **more: ssppy.ssp_softmax("kind ~ g + x", data, 500, n, likelihood="MSCLE", **more),
     "quantreg": lambda data, n=600, **more: ssppy.ssp_quantreg("normal ~ x + t", data, 500, n, **more),
     "rare features": lambda data, n=1000, **more: ssppy.ssp_glm_rf("y ~ x + z", data, 500, n, **more),
@@ -26,9 +30,7 @@ CALLS = {
 
 @pytest.fixture(scope="module")
 def pair():
-    return ssppy.ssp_glm(FORMULA, simulated(), 400, 1200, rng=1).refine(), full_glm(
-        FORMULA, simulated(), Binomial()
-    )
+    return ssppy.ssp_glm(FORMULA, simulated(), 400, 1200, rng=1).refine(), full_glm(FORMULA, simulated(), Binomial())
 
 
 def test_statsmodels_members_agree_with_statsmodels(pair):
@@ -44,12 +46,8 @@ def test_statsmodels_members_agree_with_statsmodels(pair):
         ["g[T.b] - g[T.c c]", "2*x = 1.4"],
         (matrix, [0, 1.4]),
     ):
-        np.testing.assert_allclose(
-            ours.t_test(hypotheses).tvalue, theirs.t_test((matrix, [0, 1.4])).tvalue, rtol=1e-4
-        )
-    assert ours.wald_test(matrix).statistic == pytest.approx(
-        theirs.wald_test(matrix, scalar=True).statistic, rel=1e-4
-    )
+        np.testing.assert_allclose(ours.t_test(hypotheses).tvalue, theirs.t_test((matrix, [0, 1.4])).tvalue, rtol=1e-4)
+    assert ours.wald_test(matrix).statistic == pytest.approx(theirs.wald_test(matrix, scalar=True).statistic, rel=1e-4)
     with pytest.raises(ssppy.SsppyError, match="'mile' is not a coefficient. Did you mean 'miles'"):
         ours.t_test("mile = 0")
 
@@ -72,15 +70,10 @@ def test_the_summary_shows_significant_digits_in_rs_layout():
     data = simulated().assign(miles=lambda d: d.miles * 100)
     fit = ssppy.ssp_glm(FORMULA, data, 400, 1200, rng=1)
     text = str(fit.summary())
-    places = [
-        text.index(heading)
-        for heading in ("Call:", "Subsample Size:", "Sample Composition:", "Coefficients:")
-    ]
+    places = [text.index(heading) for heading in ("Call:", "Subsample Size:", "Sample Composition:", "Coefficients:")]
     assert places == sorted(places)
     shown = next(line for line in text.splitlines() if line.startswith("miles")).split()
-    np.testing.assert_allclose(
-        [float(shown[1]), float(shown[2])], [fit.coef["miles"], fit.bse["miles"]], rtol=1e-3
-    )
+    np.testing.assert_allclose([float(shown[1]), float(shown[2])], [fit.coef["miles"], fit.bse["miles"]], rtol=1e-3)
     assert f">{shown[1]}</td>" in fit.summary()._repr_html_()
 
 
@@ -108,9 +101,7 @@ def test_size_for_lands_on_the_standard_error_asked_for(name):
     fit = CALLS[name](data, rng=1)
     floor = np.max(fit.refine().bse.loc["x"])
     target = np.hypot(floor, 0.5 * np.sqrt(np.max(fit.bse.loc["x"]) ** 2 - floor**2))
-    assert np.max(CALLS[name](data, fit.size_for({"x": target}), rng=2).bse.loc["x"]) == pytest.approx(
-        target, rel=0.15
-    )
+    assert np.max(CALLS[name](data, fit.size_for({"x": target}), rng=2).bse.loc["x"]) == pytest.approx(target, rel=0.15)
     assert fit.size_for(se=np.max(np.ravel(fit.bse))) == pytest.approx(CALLS[name].__defaults__[0], rel=0.02)
     with pytest.raises(ssppy.SsppyError, match=r"Even the full data cannot reach.*'x'"):
         fit.size_for({"x": floor / 2})

@@ -51,10 +51,7 @@ def test_rare_levels_and_rare_binary_columns_get_about_thirty_rows(criterion):
     rng, n = np.random.default_rng(0), 100_000
     data = {"g": np.repeat(["a", "few", "some"], [n - 320, 20, 300]), "z": (np.arange(n) % 500 == 0) * 1.0}
     data["y"] = rng.normal(size=n)
-    fits = [
-        ssppy.ssp_glm("y ~ g + z", data, 100, 200, "gaussian", criterion, rng=seed).subsample
-        for seed in range(10)
-    ]
+    fits = [ssppy.ssp_glm("y ~ g + z", data, 100, 200, "gaussian", criterion, rng=seed).subsample for seed in range(10)]
     assert all((rows.g == "few").sum() == 20 for rows in fits)
     assert 23 < np.mean([(rows.g == "some").sum() for rows in fits]) < 37
     assert 23 < np.mean([rows.z.sum() for rows in fits]) < 37

@@ -21,8 +21,7 @@ def first_bytes(file: File, size: int) -> bytes:
 def _checked(file: File, content: bytes) -> bytes:
     if b"\0" in content:
         raise DataError(
-            f"{file} has NUL bytes, so it is corrupt, or is neither Parquet nor UTF-8 text. "
-            f"Save it as one of them."
+            f"{file} has NUL bytes, so it is corrupt, or is neither Parquet nor UTF-8 text. Save it as one of them."
         )
     return content
 

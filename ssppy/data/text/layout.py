@@ -96,9 +96,7 @@ def _split(lines: list[str], sep: str) -> list[_Row]:
     seen = 0
     try:
         for cells in islice(reader, _SAMPLE_ROWS):
-            rows.append(
-                _Row([c.strip() for c in cells], range(rows[-1].lines.stop if rows else 0, reader.line_num))
-            )
+            rows.append(_Row([c.strip() for c in cells], range(rows[-1].lines.stop if rows else 0, reader.line_num)))
             seen += len(cells)
             if seen > _SAMPLE_CELLS and len(rows) > 20:
                 break
@@ -181,9 +179,7 @@ def _likeliest_header(rows: list[_Row], width: int, options: TextOptions) -> int
     return best
 
 
-def _names(
-    file: File, header: list[str] | None, body: list[list[str]], width: int, sep: str
-) -> list[str | None]:
+def _names(file: File, header: list[str] | None, body: list[list[str]], width: int, sep: str) -> list[str | None]:
     empty = [not any(cells[j] for cells in body) for j in range(width)]
     if header is None:
         return [None if j == width - 1 and empty[j] else f"V{j + 1}" for j in range(width)]

@@ -98,9 +98,7 @@ class Parser:
             csv.ReadOptions(
                 use_threads=False, block_size=len(block) + 1, column_names=list(map(str, range(len(names))))
             ),
-            csv.ParseOptions(
-                delimiter=self.layout.sep, newlines_in_values=True, invalid_row_handler=on_ragged
-            ),
+            csv.ParseOptions(delimiter=self.layout.sep, newlines_in_values=True, invalid_row_handler=on_ragged),
             csv.ConvertOptions(
                 column_types=wanted,
                 include_columns=list(wanted),
@@ -122,9 +120,7 @@ class Parser:
             row = self.spelling.first_unreadable(cells, held)
             cell = cells[row].as_py().decode(errors="replace").strip()
             remedy = self.spelling.remedy(name, cell, held)
-            raise BadRow(
-                row, f"has {cell[:80]!r} in column {name!r}, which holds {held}s. {remedy}"
-            ) from None
+            raise BadRow(row, f"has {cell[:80]!r} in column {name!r}, which holds {held}s. {remedy}") from None
         return self.spelling.without_missing_codes(values) if held == "number" else values
 
     def _text(self, name: str, cells: pa.DictionaryArray) -> pa.DictionaryArray:
@@ -133,15 +129,11 @@ class Parser:
         except pa.ArrowInvalid:
             values = [cell or b"" for cell in cells.to_pylist()]
             row = next(j for j, cell in enumerate(values) if not _is_utf8(cell))
-            fault = (
-                f"has {values[row][:80]!r} in column {name!r}, which is not UTF-8. Save the file as UTF-8."
-            )
+            fault = f"has {values[row][:80]!r} in column {name!r}, which is not UTF-8. Save the file as UTF-8."
             raise BadRow(row, fault) from None
         levels = trimmed(spelled)
         # Arrow has dealt with a bare NA, and one in quotes is a level.
-        padded = pc.and_(
-            pc.not_equal(levels, spelled), pc.is_in(levels, pa.array(self.spelling.missing_text))
-        )
+        padded = pc.and_(pc.not_equal(levels, spelled), pc.is_in(levels, pa.array(self.spelling.missing_text)))
         levels = pc.if_else(pc.or_(padded, pc.equal(levels, "")), None, levels)
         return pc.dictionary_encode(levels).take(cells.indices)
 

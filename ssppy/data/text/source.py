@@ -37,9 +37,7 @@ class TextFiles(FileSource):
         super().__init__(files, [list(filter(None, parser.layout.names)) for parser in self._parsers])
         for name in options.as_text:
             if name not in self.columns:
-                raise DataError(
-                    f"{files[0]} has no column {name!r} for as_text.{suggestion(name, self.columns)}"
-                )
+                raise DataError(f"{files[0]} has no column {name!r} for as_text.{suggestion(name, self.columns)}")
         self._as_text = options.as_text
         self._types: dict[str, CellType] = dict.fromkeys(options.as_text, "text")
         self._call = CallState[Spool]()
@@ -105,14 +103,10 @@ class TextFiles(FileSource):
         """A column of numbers may start with a long run of some mark for "missing"."""
         held = self._spelling.type_of(counts)
         if held is not None and held != "text":
-            words = (
-                cell for cell in counts if looks_like(cell) == "text" and not self._spelling.is_missing(cell)
-            )
+            words = (cell for cell in counts if looks_like(cell) == "text" and not self._spelling.is_missing(cell))
             cell = next(words, "text")
             remedy = self._spelling.remedy(name, cell, held)
-            raise DataError(
-                f"Column {name!r} of {self.files[0]} starts with {cell!r}, but holds {held}s. {remedy}"
-            )
+            raise DataError(f"Column {name!r} of {self.files[0]} starts with {cell!r}, but holds {held}s. {remedy}")
 
     def _types_of(self, columns: Sequence[str]) -> dict[str, CellType]:
         untyped = [name for name in columns if name not in self._types]
