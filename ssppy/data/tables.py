@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from ssppy.data.chunk import Chunk
 from ssppy.data.columns import Coded, Column, code_type, from_arrow
+from ssppy.data.interleaved import contiguous
 from ssppy.data.source import Loader, Source
 from ssppy.data.threads import chunk_rows
 from ssppy.errors import DataError
@@ -68,7 +69,7 @@ class Table(Source):
             column = columns[name] = self._coded[key] if key in self._coded else read(start, stop)
             if isinstance(column, Coded) and len(column.levels) < len(column) // 8:
                 self._coded[key] = column
-        return Chunk(columns, range(start, stop))
+        return Chunk(contiguous(columns), range(start, stop))
 
 
 class PandasTable(Table):

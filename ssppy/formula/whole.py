@@ -9,12 +9,12 @@ import numpy as np
 
 from ssppy.data.chunk import Chunk
 from ssppy.data.columns import as_coded, concatenate
-from ssppy.data.source import Source, add
+from ssppy.data.order_statistics import quantiles
+from ssppy.data.source import Source
 from ssppy.formula.functions import number
 from ssppy.formula.nodes import Node, Value
 
 T = TypeVar("T")
-_RANK_STEP = 256
 
 
 class Moments(NamedTuple):
@@ -83,33 +83,10 @@ class Whole:
         def inside(x: np.ndarray) -> np.ndarray:
             return x if (low, high) == (-np.inf, np.inf) else x[(x >= low) & (x <= high)]
 
-        def milestones(x: np.ndarray) -> tuple[int, list[np.ndarray]]:
-            x = np.sort(inside(x))
-            return len(x), [x[_RANK_STEP - 1 :: _RANK_STEP].copy()]
+        def fold(work: Callable[[np.ndarray], T], merge: Callable[[T, T], T]) -> T:
+            return self.fold(lambda x: work(inside(x)), merge)
 
-        n, parts = self.fold(milestones, add)
-        if not n:
-            raise ValueError("it has no values to take quantiles of")
-        marks = np.concatenate([[-np.inf], np.sort(np.concatenate(parts)), [np.inf]])
-        ranks = (n - 1) * np.asarray(probabilities, float)
-        # Mark j has at least j steps of values at or below it, and under one step more from each chunk.
-        steps = ranks.astype(int) // _RANK_STEP
-        brackets = marks[np.clip([steps - len(parts), steps + 2], 0, len(marks) - 1)].T
-
-        def bracketed(x: np.ndarray) -> tuple[Any, ...]:
-            x = inside(x)
-            return tuple(
-                (np.count_nonzero(x < a), [np.unique(x[(x >= a) & (x <= b)], return_counts=True)]) for a, b in brackets
-            )
-
-        found = []
-        for rank, (below, pieces) in zip(ranks, self.fold(bracketed, add)):
-            values, counts = map(np.concatenate, zip(*pieces))
-            order = np.argsort(values)
-            reached = below + np.cumsum(counts[order])
-            under, over = values[order[np.searchsorted(reached, [np.floor(rank), np.ceil(rank)], "right")]]
-            found.append(under if under == over else (1 - rank % 1) * under + rank % 1 * over)
-        return np.array(found)
+        return quantiles(fold, lambda n: (n - 1) * np.asarray(probabilities, float))
 
 
 def _on_numbers(node: Node, work: Callable[[np.ndarray], T], chunk: Chunk) -> T:

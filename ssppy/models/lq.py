@@ -10,9 +10,10 @@ from ssppy.models.estimate import Estimate
 from ssppy.models.linear import residuals_of
 from ssppy.models.model import Model, Observed
 from ssppy.models.quantile import spread_of
+from ssppy.models.robust import robust_cov
 from ssppy.models.rows import AllRows, Rows, Sample
 from ssppy.models.sandwich import Influence
-from ssppy.models.solver import Solver, sandwich_of_all
+from ssppy.models.solver import Solver
 
 
 @dataclass(frozen=True)
@@ -72,4 +73,4 @@ class LqSolver(Solver):
 
     def finish(self, rows: AllRows, guide: Sample, start: np.ndarray, n: int, robust: bool) -> Estimate:
         coef = self._minimise(rows, guide, start, 3)
-        return Estimate(rows.basis, coef, sandwich_of_all(self._widened(guide, coef, n), rows, guide, coef))
+        return Estimate(rows.basis, coef, robust_cov(self._widened(guide, coef, n), rows, coef))

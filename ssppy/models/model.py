@@ -33,6 +33,7 @@ class Model:
     output_name = ""
     can_separate = False  # whether the likelihood can rise for ever in some direction
     has_dispersion = False
+    canonical = False  # whether the observed curvature is the expected one
     classes: Sequence[Hashable] = (0,)
 
     @property

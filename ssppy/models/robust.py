@@ -6,32 +6,35 @@ from typing import Any
 import numpy as np
 
 from ssppy.formula.block import Block
-from ssppy.models.glm import Glm
-from ssppy.models.model import Observed
-from ssppy.models.rows import Rows, predictors
+from ssppy.models.model import Model, Observed
+from ssppy.models.rows import Rows, outer, predictors, stacked_gram
 
 COV_TYPES = ["nonrobust", "HC0", "HC1", "HC2", "HC3"]
 _LEVERAGE_POWER = {"HC2": 1, "HC3": 2}
 
 
-def robust_cov(model: Glm, rows: Rows, coef: np.ndarray, inverse: np.ndarray, cov_type: str) -> np.ndarray:
-    """One pass. `inverse` is that of the expected information at `coef`, with no dispersion in it."""
-    power = _LEVERAGE_POWER.get(cov_type, 0)
-    meat, hessian, n = rows.fold(partial(_parts, model, coef, rows.basis.quadratic(inverse) if power else None, power))
-    bread = inverse if model.canonical else np.linalg.pinv(hessian, hermitian=True)
+def robust_cov(
+    model: Model, rows: Rows, coef: np.ndarray, inverse: np.ndarray | None = None, cov_type: str = "HC0"
+) -> np.ndarray:
+    """One pass. HC2 and HC3 need `inverse`, that of the expected information at `coef` with no dispersion in it."""
+    power, known = _LEVERAGE_POWER.get(cov_type, 0), inverse if model.canonical else None
+    form = rows.basis.quadratic(inverse) if power else None
+    meat, hessian, n = rows.fold(partial(_parts, model, coef, form, power, known is None))
+    bread = np.linalg.pinv(hessian, hermitian=True) if known is None else known
     return bread @ meat @ bread * (n / max(n - len(coef), 1) if cov_type == "HC1" else 1)
 
 
-def _parts(model: Glm, coef: np.ndarray, form: Any, power: int, block: Block, observed: Observed) -> tuple:
-    eta = predictors(block, coef, observed.offset)
-    squares = observed.weighted(model.score(eta, observed.y)[0]) ** 2
+def _parts(model: Model, coef: np.ndarray, form: Any, power: int, bends: bool, block: Block, seen: Observed) -> tuple:
+    eta = predictors(block, coef, seen.offset)
+    scores = seen.weighted(model.score(eta, seen.y))
+    squares = outer(scores, scores)
     if power:
-        leverage = observed.weighted(model.curvature(eta)[0, 0]) * form(block)
-        squares /= np.maximum(1 - leverage, 1e-8) ** power
-    if model.canonical:
-        return gram_of(block, squares), 0.0, len(block)
-    curvature = observed.weighted(model.observed_curvature(eta, observed)[0, 0])
-    return gram_of(block, squares), gram_of(block, curvature), len(block)
+        squares /= np.maximum(1 - seen.weighted(model.curvature(eta)[0, 0]) * form(block), 1e-8) ** power
+
+    def gram(weights: np.ndarray) -> np.ndarray:
+        return gram_of(block, weights[0, 0]) if model.k == 1 else stacked_gram(block, weights)
+
+    return gram(squares), gram(seen.weighted(model.observed_curvature(eta, seen))) if bends else 0.0, len(block)
 
 
 def gram_of(block: Block, weights: np.ndarray) -> np.ndarray:

@@ -16,8 +16,9 @@ from ssppy.formula.frame import Frame
 from ssppy.models.descent import descend
 from ssppy.models.estimate import Estimate
 from ssppy.models.model import Model, Observed
+from ssppy.models.robust import robust_cov
 from ssppy.models.rows import AllRows, Rows, Sample, predictors
-from ssppy.models.solver import Solver, sandwich_of_all
+from ssppy.models.solver import Solver
 
 _MOST_ROUNDS = 200
 
@@ -168,7 +169,7 @@ class BoundedSolver(Solver):
     def finish(self, rows: AllRows, guide: Sample, start: np.ndarray, n: int, robust: bool) -> Estimate:
         coef, model = self._minimise(rows, guide, start, rows), self.model
         if robust:
-            return Estimate(rows.basis, coef, sandwich_of_all(model, rows, guide, coef))
+            return Estimate(rows.basis, coef, robust_cov(model, rows, coef))
         information = rows.fold(
             lambda block, seen: block.gram(model.curvature(predictors(block, coef, seen.offset))[0, 0])
         )

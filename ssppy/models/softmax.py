@@ -15,7 +15,7 @@ from ssppy.models.rows import outer
 
 class Softmax(Model):
     output_name = "class"
-    can_separate = True
+    can_separate = canonical = True
 
     def __init__(self, classes: Sequence[Hashable] = ()) -> None:
         self.classes, self.outputs = classes, classes[1:]

@@ -4,11 +4,11 @@ import numpy as np
 
 from ssppy.errors import FitError
 from ssppy.formula.basis import independent_columns
-from ssppy.formula.block import Block
 from ssppy.models.estimate import Estimate, invert
-from ssppy.models.model import Model, Observed
+from ssppy.models.model import Model
 from ssppy.models.newton import maximise, null_start, require_converged
-from ssppy.models.rows import AllRows, Sample, outer, predictors, stacked_gram
+from ssppy.models.robust import robust_cov
+from ssppy.models.rows import AllRows, Sample
 from ssppy.models.sandwich import Influence
 
 _PILOT_RIDGE = 0.5  # in rows' worth of information
@@ -56,22 +56,10 @@ class Solver:
         coef, sums = solution.coef, solution.sums
         cov, flat = invert(model, sums.hessian, guide)
         if robust:
-            cov = sandwich_of_all(model, rows, guide, coef)
+            cov = robust_cov(model, rows, coef, cov)
         elif model.has_dispersion:
             cov = cov * sums.pearson / max(sums.n - len(coef), 1)
         return Estimate(rows.basis, coef, cov, flat)
-
-
-def sandwich_of_all(model: Model, rows: AllRows, guide: Sample, coef: np.ndarray) -> np.ndarray:
-    def parts(block: Block, observed: Observed) -> tuple[np.ndarray, np.ndarray]:
-        eta = predictors(block, coef, observed.offset)
-        scores = observed.weighted(model.score(eta, observed.y))
-        curvature = observed.weighted(model.observed_curvature(eta, observed))
-        return stacked_gram(block, curvature), stacked_gram(block, outer(scores, scores))
-
-    hessian, meat = rows.fold(parts)
-    bread = invert(model, hessian, guide)[0]
-    return bread @ meat @ bread
 
 
 def without_aliased(sample: Sample) -> Sample:

@@ -1,13 +1,14 @@
 """Rules that pick rows by their numeric columns: by distance from the centre, or column by column."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from ssppy.data.chunk import Chunk
+from ssppy.data.order_statistics import quantiles
 from ssppy.errors import SsppyError
 from ssppy.formula.basis import Basis, independent_columns
 from ssppy.formula.block import Quadratic
@@ -17,7 +18,6 @@ from ssppy.formula.frame import Frame
 from ssppy.formula.riders import Rider
 from ssppy.sampling.equivalence import equal_shares
 from ssppy.sampling.leaders import Leaders, leaders, union
-from ssppy.sampling.order_statistics import order_statistics
 from ssppy.sampling.picking import Picked, Rule, of_each_cell, rows_per_level, squared_lengths
 
 _CACHED_ROWS = 1 << 15
@@ -151,7 +151,12 @@ class IbossQuantile(NumericRule):
         n, degree = self.riders["spread"].result.tally.n, len(self.numeric.numeric)
         low, high, *inner = _even_split(size, degree + 1)
         ranks = np.ceil(n * equal_shares(size / n, degree)[1:-1].mean(axis=1) - 1 - 1e-6).astype(int)
-        centres = order_statistics(dataset, self._values, ranks, n, self._values(dataset.frame(self.spread(dataset))))
+        values = self._values
+
+        def fold(work: Callable[[np.ndarray], Any], merge: Callable[[Any, Any], Any]) -> Any:
+            return dataset.fold(lambda frame: work(values(frame)), merge, "Finding quantiles")
+
+        centres = quantiles(fold, lambda _: ranks) if len(ranks) else np.empty(0)
         quotas = [low, high, *(half for each in inner for half in _even_split(each, 2))]
         found = leaders(dataset, partial(_around, self._values, centres), [self.size] * len(quotas))
         rows = _in_turn(found, quotas, reserved)

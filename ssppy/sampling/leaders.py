@@ -10,6 +10,7 @@ import numpy as np
 from ssppy.data.chunk import Chunk
 from ssppy.formula.dataset import Dataset
 from ssppy.formula.frame import Frame
+from ssppy.sampling.uniforms import scrambled
 
 # For each ranking, the rows' keys, and whether the lowest lead. The worst infinity excludes a row.
 Rank = Callable[[Frame], Iterable[tuple[np.ndarray, bool]]]
@@ -17,11 +18,7 @@ Rank = Callable[[Frame], Iterable[tuple[np.ndarray, bool]]]
 
 def shuffled(positions: np.ndarray) -> np.ndarray:
     """A fixed order of the rows that looks random, so that ties in sorted data do not favour its start."""
-    bits = positions.astype(np.uint64) + np.uint64(1)
-    for multiplier in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
-        bits *= np.uint64(multiplier)
-        bits ^= bits >> np.uint64(31)
-    return (bits >> np.uint64(11)).astype(np.int64)
+    return (scrambled(positions, 1) >> np.uint64(11)).astype(np.int64)
 
 
 class Leaders(NamedTuple):

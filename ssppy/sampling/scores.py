@@ -31,9 +31,7 @@ class RowScores:
     def __call__(self, frame: Frame, classes: np.ndarray | None = None) -> np.ndarray:
         observed = self.model.observe(frame)
         if classes is not None:
-            # A row already in that class keeps its response, of which the class may say little.
-            own = classes == self.model.class_of(observed.y)
-            observed = observed._replace(y=np.where(own, observed.y, classes.astype(observed.y.dtype)))
+            observed = observed._replace(y=classes.astype(observed.y.dtype))
         if self.basis is None or self.measure is None:
             scores = np.ones(len(frame))
         else:

@@ -64,8 +64,13 @@ class LazyUniforms:
         return self.leading[rows] >= np.minimum(level * _STEPS, _STEPS - 1).astype(np.uint16)
 
     def __getitem__(self, rows: np.ndarray) -> np.ndarray:
-        # SplitMix64 of the row's position.
-        bits = self.frame.positions(rows).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(self.key)
-        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-            bits = (bits ^ bits >> np.uint64(shift)) * np.uint64(factor)
-        return (self.leading[rows] + ((bits >> np.uint64(28)) + 0.5) * 2.0**-36) / _STEPS
+        trailing = scrambled(self.frame.positions(rows), self.key) >> np.uint64(28)
+        return (self.leading[rows] + (trailing + 0.5) * 2.0**-36) / _STEPS
+
+
+def scrambled(positions: np.ndarray, key: int) -> np.ndarray:
+    """Sixty-four bits that look random for each position, by SplitMix64's mixing."""
+    bits = positions.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(key)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits = (bits ^ bits >> np.uint64(shift)) * np.uint64(factor)
+    return bits

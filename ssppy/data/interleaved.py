@@ -1,0 +1,34 @@
+"""Columns of a row-major matrix, which is what pandas 2 makes of a NumPy array.
+
+Reading one such column drags all its neighbours through the cache, so they are transposed together, once.
+"""
+
+from collections import defaultdict
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from ssppy.data.columns import Column
+
+_TILE_BYTES = 1 << 18
+_LEAST_COLUMNS = 3
+_LEAST_ROWS = 4096
+
+
+def contiguous(columns: dict[str, Column]) -> dict[str, Column]:
+    by_matrix: dict[tuple, dict[str, np.ndarray]] = defaultdict(dict)
+    for name, column in columns.items():
+        if isinstance(column, np.ndarray) and column.strides[0] > column.itemsize and len(column) >= _LEAST_ROWS:
+            by_matrix[id(column.base), column.strides[0], column.dtype][name] = column
+    for (_, stride, dtype), group in by_matrix.items():
+        first = min(group.values(), key=lambda column: column.ctypes.data)
+        places = [(column.ctypes.data - first.ctypes.data) / dtype.itemsize for column in group.values()]
+        width = int(max(places)) + 1
+        side_by_side = width * dtype.itemsize <= stride and all(place.is_integer() for place in places)
+        if side_by_side and len(group) >= _LEAST_COLUMNS and width <= 2 * len(group):
+            rows = as_strided(first, (len(first), width), (stride, dtype.itemsize), writeable=False)
+            transposed, step = np.empty((width, len(first)), dtype), max(_TILE_BYTES // stride, 64)
+            for start in range(0, len(first), step):
+                transposed[:, start : start + step] = rows[start : start + step].T
+            columns = columns | {name: transposed[int(place)] for name, place in zip(group, places)}
+    return columns
