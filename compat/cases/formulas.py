@@ -43,6 +43,7 @@ _RIGHT_SIDES = """
     pmin(x, p, 0.5) + pmax(xna, 0, na.rm = TRUE)
     log10(p) + log(p, base = 3) + sin(2 * pi * x) + round(p, 1) + floor(x) + ceiling(p) + sign(x) + plogis(x)
     log(x)
+    signif(p * x, 2) + xor(lna, x > 0) + I(k %in% round(p)) + is.na(g == NA)
     I((x - mean(x)) / sd(x)) + I(p / max(p) - min(x)) + I(x > median(x)) + I(x / sum(p)) + I(p / IQR(x))
     I(xna - mean(xna, na.rm = TRUE)) + I(x / var(x - mean(p)))
     scale(x, center = FALSE) + scale(p, 1, 2) + scale(log(p))

@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -62,7 +62,23 @@ class Coded:
 # An array keeps its stored type; NaN marks a missing number. A logical column with gaps is Coded.
 Column = np.ndarray | Coded
 
+
+class Clock(NamedTuple):
+    """What the numbers of a date or time column count. It rides on the array's dtype."""
+
+    seconds: int
+    zone: str | None = None
+
+    def mark(self, values: np.ndarray) -> np.ndarray:
+        return values.view(np.dtype(values.dtype, metadata={"clock": self}))
+
+    @staticmethod
+    def of(column: Any) -> "Clock | None":
+        return (column.dtype.metadata or {}).get("clock") if isinstance(column, np.ndarray) else None
+
+
 LOGICAL_LEVELS = (False, True)
+_PLAIN_LETTERS = str.maketrans({"æ": "ae", "œ": "oe", "ø": "o", "ł": "l", "đ": "d", "ð": "d"})
 _PUNCTUATION = "\t\n\r _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$"
 
 
@@ -73,10 +89,10 @@ def sort_key(level: Any) -> Any:
     accented = unicodedata.normalize("NFKD", level.casefold())
     letters = [
         (0, _PUNCTUATION.index(char)) if char in _PUNCTUATION else (1 + char.isalnum(), ord(char))
-        for char in accented
+        for char in accented.translate(_PLAIN_LETTERS)
         if not unicodedata.combining(char)
     ]
-    return True, letters, accented, level.swapcase()
+    return True, letters, accented, not level.isascii(), level.swapcase()
 
 
 def merged_levels(parts: Iterable[Coded]) -> Coded:
@@ -107,7 +123,9 @@ def as_coded(column: Column) -> Coded:
         return Coded(column.view(np.int8), LOGICAL_LEVELS, "logical")
     codes, values = pd.factorize(column)
     # A whole number is the same level whether a chunk stored it as an integer or as a float.
-    return Coded(codes, tuple(int(v) if v % 1 == 0 else v for v in values.tolist()), "sorted")
+    # As in R, other numbers are one level if they agree to 15 digits.
+    levels = tuple(int(v) if v % 1 == 0 else float(f"{v:.15g}") for v in values.tolist())
+    return Coded(codes, levels, "sorted").distinct()
 
 
 def concatenate(parts: Sequence[Column]) -> Column:
@@ -136,10 +154,11 @@ def from_arrow(name: str, values: pa.Array | pa.ChunkedArray) -> Column:
     if types.is_decimal(stored) or types.is_null(stored):
         return from_arrow(name, values.cast(pa.float64()))
     if types.is_date(stored):
-        return from_arrow(name, values.cast(pa.date32()).cast(pa.int32()))
+        return Clock(86400).mark(values.cast(pa.date32()).cast(pa.int32()).to_numpy(zero_copy_only=False))
     if types.is_time(stored) or types.is_timestamp(stored) or types.is_duration(stored):
         ticks = values.cast(pa.int32() if types.is_time32(stored) else pa.int64())
-        return ticks.to_numpy(zero_copy_only=False) / {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[stored.unit]
+        seconds = ticks.to_numpy(zero_copy_only=False) / {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[stored.unit]
+        return Clock(1, getattr(stored, "tz", None)).mark(seconds)
     raise DataError(f"Column {name!r} holds {stored}, but a model needs numbers, text, logicals or dates.")
 
 

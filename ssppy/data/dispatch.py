@@ -33,7 +33,10 @@ def as_source(data: Any) -> Source:
     if (library, kind) == ("polars", "DataFrame"):
         return PolarsTable(data)
     if isinstance(data, Mapping):
-        return PandasTable(pd.DataFrame(data, copy=False))
+        try:
+            return PandasTable(pd.DataFrame(data if any(map(np.ndim, data.values())) else [data], copy=False))
+        except ValueError as error:
+            raise DataError(f"data is a dict, but not of columns of one length: {error}") from None
     if isinstance(data, np.ndarray) and data.ndim == 2:
         names = [f"V{j + 1}" for j in range(data.shape[1])]
         return PandasTable(pd.DataFrame(data, columns=names, copy=False))

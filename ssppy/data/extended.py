@@ -54,6 +54,9 @@ class Extended(Source):
         own, vectors = self._split(columns)
         return _with_vectors(vectors, lambda chunk: chunk, self.source.head(own))
 
+    def with_vectors(self, chunk: Chunk) -> Chunk:
+        return _with_vectors(self.vectors, lambda extended: extended, chunk)
+
     def fold(
         self,
         columns: Sequence[str],

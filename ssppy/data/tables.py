@@ -102,7 +102,7 @@ class ArrowTable(Table):
         for batch in self.table.to_batches():
             low, high = np.searchsorted(ascending, [start, start + len(batch)])
             if high > low:
-                pieces.append(batch.take(ascending[low:high] - start))
+                pieces.append(_take(batch, ascending[low:high] - start))
             start += len(batch)
         frame = pa.Table.from_batches(pieces, self.table.schema).to_pandas(ignore_metadata=True)
         return frame.take(np.argsort(order)).set_axis(rows)
@@ -115,6 +115,9 @@ class PolarsTable(Table):
     def _reader(self, name: str, position: int) -> Reader:
         series = self.table.to_series(position)
         if series.dtype.is_numeric():
+            series = (
+                series.cast(float) if str(series.dtype).endswith("Int128") else series
+            )  # Arrow has no such integers
             return _arrow_reader(name, pa.chunked_array([part.to_arrow() for part in series.get_chunks()]))
         # An Enum declares its levels, but not that they are ranked; a Categorical declares nothing.
         kind = {"Enum": "factor", "Categorical": "sorted"}.get(str(series.dtype.base_type()), "text")
@@ -129,7 +132,18 @@ class PolarsTable(Table):
 
     def to_frame(self, picked: Chunk) -> pd.DataFrame:
         rows = picked.positions()
-        return self.table[rows].to_pandas().set_axis(rows)
+        too_long = {name: float for name, dtype in self.table.schema.items() if str(dtype).endswith("Int128")}
+        return self.table[rows].cast(too_long).to_pandas().set_axis(rows)
+
+
+def _take(batch: pa.RecordBatch, rows: np.ndarray) -> pa.RecordBatch:
+    def take(column: pa.Array) -> pa.Array:
+        try:
+            return column.take(rows)
+        except pa.ArrowNotImplementedError:  # string_view, which is what polars exports
+            return pa.array([column[row].as_py() for row in rows.tolist()], column.type)
+
+    return pa.RecordBatch.from_arrays(list(map(take, batch.columns)), schema=batch.schema)
 
 
 def _slices(column: Column) -> Reader:

@@ -3,14 +3,17 @@
 import ast
 import builtins
 import functools
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+import re
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 from formulaic.transforms.patsy_compat import PATSY_COMPAT_TRANSFORMS
 
+from ssppy.data.chunk import Chunk
+from ssppy.data.columns import Clock
 from ssppy.data.extended import Extended
 from ssppy.errors import DataError, FormulaError
 from ssppy.formula.contrasts import BY_R_NAME, contrast_call
@@ -20,9 +23,11 @@ from ssppy.formula.foreign import Foreign, call_method
 from ssppy.formula.functions import OF_CONSTANTS, ROW_WISE, arithmetic
 from ssppy.formula.nodes import Call, Named, Node
 from ssppy.formula.summaries import METHODS, NUMPY_FUNCTIONS, SUMMARIES
+from ssppy.formula.times import as_instant, in_one_unit
 from ssppy.formula.whole import Whole
 from ssppy.options import suggestion
 
+_OF_CONSTANTS = OF_CONSTANTS | {"as.Date": as_instant, "as.POSIXct": as_instant}
 _LEARNED = SUMMARIES | CURVES | FACTORS
 _CONSTANTS: dict[str, Any] = (
     {"T": True, "F": False, "pi": np.pi, "Inf": np.inf, "NA": np.nan, "NULL": None, "np": np}
@@ -47,29 +52,18 @@ def blaming(label: str) -> Iterator[None]:
     except (DataError, FormulaError):
         raise
     except (ValueError, TypeError, AttributeError, LookupError, ArithmeticError) as error:
-        raise FormulaError(f"Cannot evaluate {label}: {str(error).rstrip('.')}.") from error
+        # Python's own complaints about arguments name our private functions.
+        reason = re.sub(r"^_\w+\(\) (.*)", rf"as ssppy has it, the function \1. {_ELSEWHERE}", str(error))
+        raise FormulaError(f"Cannot evaluate {label}: {reason.rstrip('.')}.") from error
 
 
 class Compiler:
     """A name is a column first, then the caller's, then one of R's or formulaic's."""
 
-    def __init__(self, source: Extended, scope: Mapping[str, Any], progress: bool | None) -> None:
+    def __init__(self, source: Extended, head: Chunk, scope: Mapping[str, Any], progress: bool | None) -> None:
         self.source, self.scope, self.progress = source, scope, progress
-        self._columns = set(source.columns)
+        self._head, self._columns = head, set(source.columns)
         self._wholes: dict[str, Whole] = {}
-
-    def columns_in(self, tree: ast.expr) -> list[str]:
-        """The columns that an expression may read, found without reading any."""
-        words = [
-            node.id if isinstance(node, ast.Name) else node.args[0].value  # type: ignore[attr-defined]
-            for node in ast.walk(tree)
-            if isinstance(node, ast.Name) or _is_quoted_name(node)
-        ]
-        called = [n.func.id for n in ast.walk(tree) if isinstance(n, ast.Call) and isinstance(n.func, ast.Name)]
-        for function in called:
-            words.remove(function)
-        words += [function.rpartition(".")[0] for function in called]
-        return [root for word in words if (root := _root(word, self._columns)) is not None]
 
     def variable(self, label: str, tree: ast.expr) -> Node:
         with blaming(label):
@@ -83,7 +77,7 @@ class Compiler:
         """A vector from the caller's scope that is as long as the data joins it as a column."""
         is_vector = isinstance(tree, ast.Name | ast.Subscript | ast.Attribute) and np.ndim(value) == 1
         if is_vector and len(value) == self.source.count_rows():
-            return Named(self.source.attach(ast.unparse(tree), value))
+            return self._column(self.source.attach(ast.unparse(tree), value))
         return value
 
     def _compile(self, tree: ast.expr) -> Any:
@@ -128,26 +122,39 @@ class Compiler:
         return value
 
     def _operate(self, op: ast.AST, *operands: Any) -> Any:
-        return _apply(ROW_WISE[_OPERATORS[type(op)]], operands, {})
+        return self._row_wise(_OPERATORS[type(op)], operands, {})
+
+    def _row_wise(self, name: str, operands: Sequence[Any], keywords: dict[str, Any]) -> Any:
+        operands, clock = in_one_unit(operands) if name != "ifelse" else (operands, None)
+        if name == "%in%" and isinstance(operands[1], Node):
+            operands = [operands[0], Whole(operands[1], self.source, self.progress).levels()]
+        result = _apply(ROW_WISE[name], operands, keywords)
+        if clock and name in ("+", "-", "I", "pmin", "pmax"):
+            result.clock = clock
+        return result
+
+    def _column(self, name: str) -> Node:
+        node = Named(name)
+        node.clock = Clock.of(self.source.vectors.get(name, self._head.columns.get(name)))
+        return node
 
     def _look_up(self, name: str) -> Any:
-        columns = self._columns
-        for known in ({root: Named(root)} if (root := _root(name, columns)) else {}, self.scope, _CONSTANTS):
+        if column := _root(name, self._columns):
+            return functools.reduce(_attribute, name[len(column) :].split(".")[1:], self._column(column))
+        for known in (self.scope, _CONSTANTS):
             if (root := _root(name, known)) is not None:
-                try:
+                with suppress(AttributeError):
                     return functools.reduce(_attribute, name[len(root) :].split(".")[1:], known[root])
-                except AttributeError:
-                    continue
         raise FormulaError(f"{name!r} is not a column of the data.{suggestion(name, self.source.columns)}")
 
     def _call(self, tree: ast.Call) -> Any:
         function = tree.func
-        if isinstance(function, ast.Name) and (function.id in BY_R_NAME or function.id in OF_CONSTANTS):
-            build = OF_CONSTANTS.get(function.id) or partial(contrast_call, function.id)
+        if isinstance(function, ast.Name) and (function.id in BY_R_NAME or function.id in _OF_CONSTANTS):
+            build = _OF_CONSTANTS.get(function.id) or partial(contrast_call, function.id)
             return build(*map(self._constant, tree.args), **self._keywords(tree, r_style=True))
         name = function.id if isinstance(function, ast.Name) and not self._is_callers(function.id) else None
         if name in ROW_WISE:
-            return _apply(ROW_WISE[name], list(map(self._operand, tree.args)), self._keywords(tree, r_style=True))
+            return self._row_wise(name, list(map(self._operand, tree.args)), self._keywords(tree, r_style=True))
         if name == "C" and len(tree.args) > 1 and (short := f"contr.{getattr(tree.args[1], 'id', '')}") in BY_R_NAME:
             tree = ast.Call(function, [tree.args[0], ast.Constant(short)], tree.keywords)  # R's C(g, helmert)
         if name in _LEARNED:
@@ -205,6 +212,20 @@ class Compiler:
                 whole = Whole(args[position], self.source, self.progress)
                 args[position] = self._wholes.setdefault(ast.dump(tree), whole)
         return function(*args, **keywords)
+
+
+def columns_in(tree: ast.expr, columns: Container[str]) -> list[str]:
+    """The columns that an expression may read, found without reading any."""
+    words = [
+        node.id if isinstance(node, ast.Name) else node.args[0].value  # type: ignore[attr-defined]
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Name) or _is_quoted_name(node)
+    ]
+    called = [n.func.id for n in ast.walk(tree) if isinstance(n, ast.Call) and isinstance(n.func, ast.Name)]
+    for function in called:
+        words.remove(function)
+    words += [function.rpartition(".")[0] for function in called]
+    return [root for word in words if (root := _root(word, columns)) is not None]
 
 
 def _apply(function: Callable[..., Any], args: Any, keywords: dict[str, Any]) -> Any:

@@ -53,4 +53,6 @@ def _scheme(label: str, levels: list[Hashable], contrast: Any) -> formulaic.Cont
         return contrast
     if isinstance(contrast, pd.DataFrame):
         return formulaic.CustomContrasts(contrast.to_numpy(), names=list(contrast.columns))
+    if not isinstance(contrast, dict) and np.ndim(contrast) != 2:
+        raise FormulaError(f"The contrasts of {label!r} must be a name such as 'contr.sum', or a matrix.")
     return formulaic.CustomContrasts(contrast)

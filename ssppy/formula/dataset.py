@@ -13,7 +13,7 @@ from ssppy.data.extended import Extended
 from ssppy.data.source import Source
 from ssppy.data.threads import single_threaded_blas
 from ssppy.errors import DataError, FormulaError, SsppyError
-from ssppy.formula.compiler import Compiler, blaming
+from ssppy.formula.compiler import Compiler, blaming, columns_in
 from ssppy.formula.foreign import caller_scope
 from ssppy.formula.frame import SUBSET, WEIGHTS, Frame, Variables, shape_of
 from ssppy.formula.nodes import Named
@@ -79,15 +79,17 @@ def open_dataset(
     for label, value in given.items():
         if isinstance(value, str):
             trees[label] = ast.Name(value) if value in source.columns else parse_expression(value, source.columns)
-    compiler = Compiler(source, caller_scope(), progress)
-    used = list(dict.fromkeys(name for tree in trees.values() for name in compiler.columns_in(tree)))
+    known = set(source.columns)
+    used = list(dict.fromkeys(name for tree in trees.values() for name in columns_in(tree, known)))
 
     with single_threaded_blas(), source.reading(used):
+        head = source.head(used)
+        compiler = Compiler(source, head, caller_scope(), progress)
         nodes = {label: compiler.variable(label, tree) for label, tree in trees.items()}
         for label, value in given.items():
             if value is not None and label not in nodes:
                 nodes[label] = Named(source.attach(label, value))
-        head, shapes = source.head([*used, *source.vectors]), {}
+        head, shapes = source.with_vectors(head), {}
         for label, node in nodes.items():
             with blaming(label):
                 shapes[label] = shape_of(node.evaluate(head))

@@ -18,6 +18,7 @@ from ssppy.errors import DataError, FormulaError
 from ssppy.formula.contrasts import coding
 from ssppy.formula.dataset import Dataset
 from ssppy.formula.frame import Frame, Variables
+from ssppy.formula.functions import as_text, spelled
 from ssppy.formula.tally import MAX_COLUMNS, Tally, cell_codes, discrete_columns, too_wide
 
 Product = tuple[tuple[str, str | None], ...]  # numeric variables to multiply; a key picks one of poly()'s columns
@@ -117,6 +118,8 @@ class Design:
     def codes(self, frame: Frame, label: str) -> np.ndarray:
         coded = as_coded(frame[label])
         codes = coded.codes_in(self.levels[label])
+        if codes is not coded.codes and codes.min(initial=0) < 0:
+            codes = as_text(coded).codes_in(list(map(spelled, self.levels[label])))  # as in R, "2" is the level 2
         if codes is not coded.codes and codes.min(initial=0) < 0:
             level = coded.levels[coded.codes[codes.argmin()]]
             raise DataError(f"{label} has the level {level!r}, which the fit has not seen.")

@@ -47,7 +47,8 @@ class Foreign:
         given: dict[Any, Any] = dict(enumerate(args)) | keywords
         n = len(given[self.columns[0]])
         whole = self._apply(given, slice(n), n)
-        for rows in (slice(0, 1), slice(n // 2, n // 2 + 2), slice(n - 1, n)) if n > 2 else ():
+        for row in _telling_rows([given[key] for key in self.columns]) if n > 1 else ():
+            rows = slice(row, row + 1)
             try:
                 alike = _agree(self._apply(given, rows, rows.stop - rows.start), whole, rows)
             except ValueError:
@@ -65,6 +66,15 @@ class Foreign:
         if np.ndim(result) == 0 or len(result) != n:
             raise ValueError(_NOT_ROW_WISE)
         return as_value(result)
+
+
+def _telling_rows(columns: list[Any]) -> set[int]:
+    """The ends and the middle; a gap, for imputation; the extremes, for clipping at quantiles."""
+    rows = {0, len(columns[0]) // 2, len(columns[0]) - 1}
+    for column in columns:
+        values = column.codes if isinstance(column, Coded) else column
+        rows |= {int(np.argmin(values)), int(np.argmax(values))}  # each finds a NaN first
+    return rows
 
 
 def _unpickled(function: bytes, columns: tuple[int | str, ...]) -> Foreign:

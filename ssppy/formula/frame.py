@@ -71,7 +71,9 @@ class Frame:
         if label not in self._values:
             value = self._evaluate(label, self.variables.nodes[label])
             if (shape := shape_of(value)) != self.variables.shapes[label] and len(self):
-                raise DataError(f"{label} is a {shape} in some rows and a {self.variables.shapes[label]} in others.")
+                raise DataError(
+                    f"{label} is a {shape} in these rows, but the model has it as a {self.variables.shapes[label]}."
+                )
             if isinstance(value, dict):
                 self._values[label] = {name: self.of_kept(column) for name, column in value.items()}
             else:

@@ -20,6 +20,8 @@ def number(value: Any) -> Any:
         raise TypeError(f"it needs numbers, but meets text or a factor, such as {example!r}")
     if isinstance(value, dict):
         raise TypeError("it needs one column, but meets several")
+    if np.asarray(value).dtype.kind in "MmO":
+        raise TypeError(f"it needs numbers, but meets {value!r}; a date goes beside a column of dates")
     return np.asarray(value, dtype=float)[()]
 
 
@@ -57,12 +59,12 @@ def arithmetic(function: Callable[..., Any], *values: Any) -> Any:
 
 
 def _compare(relation: Callable[..., Any], left: Any, right: Any) -> Any:
+    if any(isinstance(side, list | tuple | set) for side in (left, right)):
+        raise TypeError("it compares with several values at once; write x %in% c(...)")
     if not (is_text(left) or is_text(right)):
         left, right = number(left), number(right)
         return _logical(relation(left, right), np.isnan(left) | np.isnan(right))
-    sides = [
-        as_coded(v) if isinstance(v, Coded | np.ndarray) else Coded(np.zeros((), int), (v,)) for v in (left, right)
-    ]
+    sides = [as_coded(v) if isinstance(v, Coded | np.ndarray) else _constant(v) for v in (left, right)]
     order = list(dict.fromkeys(spelled(level) for side in sides for level in side.levels))
     if relation not in (operator.eq, operator.ne):
         ranked = [list(map(spelled, side.levels)) for side in sides if side.kind == "ordered"]
@@ -127,7 +129,7 @@ def _ifelse(test: Any, yes: Any, no: Any) -> Any:
 
 
 def _constant(value: Any) -> Coded:
-    return Coded(np.array([0 if value == value else -1]), (value,))
+    return Coded(np.array(0 if value == value else -1), (value,))
 
 
 def as_text(value: Any) -> Coded:
@@ -145,6 +147,16 @@ def _log(x: Any, base: Any = None) -> Any:
 
 def _round(x: Any, digits: int = 0) -> Any:
     return np.round(number(x), int(digits))
+
+
+def _signif(x: Any, digits: int = 6) -> Any:
+    x = number(x)
+    unit = 10.0 ** (np.floor(np.log10(np.where(x == 0, 1, np.abs(x)))) + 1 - digits)
+    return np.round(x / unit) * unit
+
+
+def _xor(left: Any, right: Any) -> Any:
+    return _compare(operator.ne, _not(left), _not(right))
 
 
 def _cbind(*columns: Any, **named: Any) -> dict[str, np.ndarray]:
@@ -190,5 +202,7 @@ ROW_WISE: dict[str, Callable[..., Any]] = {
     "pmax": partial(_extreme, np.maximum, np.fmax),
     "pmin": partial(_extreme, np.minimum, np.fmin),
     "round": _round,
+    "signif": _signif,
+    "xor": _xor,
 }
 OF_CONSTANTS: dict[str, Callable[..., Any]] = {":": _sequence, "c": combine, "seq": _sequence}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ssppy.data.chunk import Chunk
-from ssppy.data.columns import Column
+from ssppy.data.columns import Clock, Column
 
 # What an expression evaluates to: a column, or several numeric ones by name, as poly() gives.
 Value = Column | dict[str, np.ndarray]
@@ -15,6 +15,7 @@ Value = Column | dict[str, np.ndarray]
 
 class Node:
     contrast: Any = None
+    clock: Clock | None = None  # if its numbers are dates or times
 
     def evaluate(self, chunk: Chunk) -> Value:
         raise NotImplementedError

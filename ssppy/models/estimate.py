@@ -41,6 +41,11 @@ class Estimate:
             status[moved > 1e-4 * np.sqrt((self.to_original**2).sum(axis=1))] = NOT_ESTIMABLE
         return status
 
+    def of_predictor(self, position: int) -> "Estimate":
+        own = slice(position * len(self.basis), (position + 1) * len(self.basis))
+        moving = np.linalg.norm(self.flat[own], axis=0) > 1e-4 * np.linalg.norm(self.flat, axis=0)
+        return Estimate(self.basis, self.coef[own], self.cov[own, own], self.flat[own][:, moving])
+
     def original_coef(self) -> np.ndarray:
         """As users see them: NaN where `status` says why."""
         return np.where(self.status == "", self.to_original @ self.coef, np.nan)

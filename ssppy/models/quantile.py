@@ -24,7 +24,7 @@ class Quantile(Model):
 
     def __init__(self, tau: float | Sequence[float]) -> None:
         self.taus = np.atleast_1d(np.asarray(tau, float))
-        self.outputs = self.taus.tolist() if np.ndim(tau) else None
+        self.outputs = self.taus.round(12).tolist() if np.ndim(tau) else None
 
     def describe(self) -> str:
         return f"quantile regression at tau = {', '.join(f'{tau:g}' for tau in self.taus)}"

@@ -35,6 +35,11 @@ def _kind(fit: Any) -> str:
     return call.partition("(")[0] + (", refined" if ").refine(" in call else "")
 
 
+def _requoted(name: Any) -> Any:
+    """formulaic writes a term's quotes as single ones, and patsy as they were typed."""
+    return name.replace('"', "'") if isinstance(name, str) else name
+
+
 def _joined(key: Any) -> str:
     return ": ".join(map(str, key)) if isinstance(key, tuple) else str(key)
 
@@ -51,4 +56,4 @@ def _table(label: str, fit: Any) -> pd.DataFrame:
             key: pd.DataFrame(values).rename(columns=lambda c: names.get(c, str(c))) for key, values in columns.items()
         }
         columns = {key: frame.rename_axis(columns=None).unstack() for key, frame in frames.items()}
-    return pd.DataFrame(columns).rename(index={"const": "Intercept"})
+    return pd.DataFrame(columns).rename(index=lambda name: "Intercept" if name == "const" else _requoted(name))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from ssppy.errors import DataError
+from ssppy.errors import DataError, SsppyError
 from ssppy.formula.dataset import Dataset, other_data
 from ssppy.models.estimate import ALIASED, NOT_ESTIMABLE, Estimate
 from ssppy.models.model import Model
@@ -176,6 +176,14 @@ class Fit(Summarised):
         tables = {name: pd.DataFrame(part.T, labels, list(outputs)) for name, part in parts.items()}
         return pd.concat(tables, axis=1) if interval else tables["mean"]
 
+    def part(self, output: Any) -> "Fit":
+        """One quantile's or one class's coefficients as a fit of their own. A class's predictions are log-odds."""
+        outputs = list(self._model.outputs or ())
+        if output not in outputs:
+            raise SsppyError(f"part() takes one of {outputs}, not {output!r}.")
+        part = self._estimate.of_predictor(outputs.index(output))
+        return Fit(part, Model(), self._dataset, call=f"{self.model_call}.part({output!r})", nobs=self.nobs)
+
     def plot(self, alpha: float = 0.05) -> Any:
         """Draw the coefficients with their intervals, and return the matplotlib figure."""
         return plots.fit_figure(self.tidy(alpha), alpha)
@@ -207,8 +215,10 @@ class Fit(Summarised):
         return table.set_axis(pd.Index(self._flat_names(), name="Coefficient"))
 
     @property
-    def __maketables_depvar__(self) -> str:
+    def endog_names(self) -> str:
         return str(self._estimate.basis.design.variables.response)
+
+    __maketables_depvar__ = endog_names
 
     def __maketables_stat__(self, key: str) -> Any:
         return self.__dict__.get({"r2": "rsquared", "adj_r2": "rsquared_adj", "rmse": "sigma"}.get(key, key))

@@ -42,7 +42,8 @@ def for_statsmodels(
 def _with_plain_names(hypotheses: str, names: list[str]) -> str:
     """Coefficients' names may hold any operator, so they are swapped for plain ones, the longest first."""
     plain = {name: f"c{position}" for position, name in enumerate(names)}
-    known = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+    plain = {name.replace(" ", ""): swapped for name, swapped in plain.items()} | plain  # I(x^2) for I(x ^ 2)
+    known = "|".join(map(re.escape, sorted(plain, key=len, reverse=True)))
 
     def swap(match: re.Match[str]) -> str:
         if match["unknown"]:

@@ -54,9 +54,13 @@ class PickedFit(Fit):
         return plots.fit_figure(self.tidy(alpha), alpha, scatter)
 
 
-class RefinableFit(PickedFit):
+class Refinable(Fit):
+    """A fit that keeps a sample, and so can go on to the fit of all rows."""
+
     _estimator: Estimator
-    _refined: type[Fit] = Fit
+
+    def _refined_type(self) -> type["Refinable"]:
+        return Refinable
 
     def _refine_from(self) -> Estimate:
         return self._estimate
@@ -79,7 +83,7 @@ class RefinableFit(PickedFit):
             else:
                 estimate, remaining = refiner.partial(dataset, self._refine_from(), steps)
                 note = f"After {steps} step(s) toward the fit of all rows. Standard errors include what remains."
-        refined: Any = self._refined(
+        refined: Any = self._refined_type()(
             estimate,
             self._model,
             dataset,
@@ -87,9 +91,14 @@ class RefinableFit(PickedFit):
             nobs=self.N,
             sections=[("Model", {"Likelihood": self._model.describe(), "Total Sample Size": self.N})],
             notes=[note],
+            _estimator=self._estimator,
         )
         refined.cov_sampling = self._as_matrix(estimate.original_cov(remaining))
         return refined
+
+
+class RefinableFit(Refinable, PickedFit):
+    pass
 
 
 def last_draw(pool: Pool) -> tuple[Chunk, np.ndarray]:

@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 
 from ssppy.models.softmax import Softmax
-from ssppy.results.fit import Fit
 from ssppy.results.replay_fit import ReplayFit
-from ssppy.results.sampled_fit import SubsampleFit
+from ssppy.results.sampled_fit import Refinable, SubsampleFit
 
 
 def _sum_zero(name: str) -> property:
@@ -27,16 +26,18 @@ def _sum_zero(name: str) -> property:
     return property(convert, doc=f"`{name}` for all classes, with coefficients that sum to zero over them.")
 
 
-class SumZero(Fit):
+class SumZero(Refinable):
     """As in R, `coef` is against the baseline class whatever `constraint` steered the draw."""
 
     coef_sum, cov_sum = _sum_zero("coef"), _sum_zero("cov")
+
+    def _refined_type(self) -> type[Refinable]:
+        return SumZero
 
 
 class StagesSumZero(SumZero):
     coef_plt_sum, cov_plt_sum = _sum_zero("coef_plt"), _sum_zero("cov_plt")
     coef_ssp_sum, cov_ssp_sum = _sum_zero("coef_ssp"), _sum_zero("cov_ssp")
-    _refined: type[Fit] = SumZero
 
 
 class SoftmaxFit(StagesSumZero, SubsampleFit):

@@ -19,7 +19,7 @@ _LEAST_RESIDUAL = 0.1
 def inverse_information(model: Model, pilot: Sample, coef: np.ndarray) -> np.ndarray:
     """With a ridge of one row's worth, since a pilot may leave a column aliased or separated."""
     hessian = stacked_gram(pilot.block, pilot.observed.weighted(model.curvature(pilot.eta(coef))))
-    return np.linalg.inv(hessian + np.eye(len(coef)) * np.diag(hessian).mean() / len(pilot))
+    return np.linalg.inv(hessian + np.eye(len(coef)) * (np.diag(hessian).mean() or 1) / len(pilot))
 
 
 def absolute_score(model: Model, eta: np.ndarray, y: np.ndarray) -> np.ndarray:

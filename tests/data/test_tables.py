@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 
@@ -42,3 +43,17 @@ def test_an_arrow_table_in_pieces_with_their_own_dictionaries():
 def test_a_column_that_no_model_can_use_is_named(frame, message):
     with pytest.raises(ssppy.DataError, match=message):
         read(frame, ["a"])
+
+
+@pytest.mark.parametrize("convert", [pa.table, lambda frame: frame.cast({"k": pl.Int128})])
+def test_polars_own_types(convert):
+    frame = pl.DataFrame({"y": np.arange(900.0), "k": np.arange(900) % 7, "g": ["a", "b", "c"] * 300})
+    fit = ssppy.ssp_glm(
+        "y ~ g + k + h",
+        convert(frame.with_columns(h=(pl.col.k // 4).cast(str).cast(pl.Categorical))),
+        50,
+        200,
+        "gaussian",
+        rng=1,
+    )
+    assert fit.subsample.g.tolist() == frame["g"].gather(fit.index).to_list()

@@ -170,6 +170,8 @@ def test_an_id_as_a_factor_is_refused(term):
         ("y ~ log(x", "never closed"),
         ("y ~ x +", "Cannot read"),
         ("y x", "needs one ~"),
+        ("y ~ I(m == c('apple', 'cherry'))", "%in%"),
+        ("y ~ I(x - mean(x, trim = 0.1))", "the function got an unexpected keyword argument 'trim'.*a column"),
         ("y ~ 0", "no columns"),
     ],
 )
@@ -185,3 +187,47 @@ def test_quantiles_are_exact_in_any_chunks(seed, level, chunk_rows, digits, in_o
     with ssppy.settings(chunk_rows=chunk_rows):
         matrix = model_matrix(f"~ I(x - quantile(x, {level!r})) - 1", {"x": x})
     np.testing.assert_allclose(x - matrix.iloc[:, 0], np.quantile(x, level), atol=1e-10)
+
+
+def test_in_looks_through_all_rows_of_a_column():
+    data = pd.DataFrame({"a": np.arange(300) // 10, "g": np.repeat(["p", "q", "r"], 100)})
+    data = data.assign(b=data.a.to_numpy()[::-1] + 5, h=np.repeat(["r", "r", "q"], 100))
+    with ssppy.settings(chunk_rows=40):
+        assert model_matrix("~ a", data, subset="a %in% b & !(g %in% h)").index.tolist() == list(range(50, 100))
+
+
+@pytest.mark.parametrize("column", ["time", "day", "local"])
+@pytest.mark.parametrize(
+    "cut_off", ["'2020-01-25'", "as.Date('2020-01-25')", "days", "nanos", "stamp", "edge", "first + week"]
+)
+def test_dates_meet_in_one_unit(column, cut_off):
+    times = pd.Series(pd.date_range("2020-01-18", periods=14))
+    days, nanos, stamp = np.datetime64("2020-01-25"), np.datetime64("2020-01-25", "ns"), times[7]  # noqa: F841
+    data = pd.DataFrame({"time": times, "day": times.dt.date, "local": times.dt.tz_localize("Pacific/Auckland")})
+    data, week = data.assign(edge=stamp.date(), first=data[column][0], y=1.0), pd.Timedelta(days=7)  # noqa: F841
+    fit = ssppy.ssp_glm("y ~ 1", data, 20, 20, "gaussian", subset=f"{column} >= {cut_off}")
+    # A column of dates is at midnight UTC, which is after midnight in Auckland.
+    assert fit.index.tolist() == list(range(8 if (column, cut_off) == ("local", "edge") else 7, 14))
+
+
+def test_a_column_is_never_taken_for_a_variable_of_its_name():
+    data = formula_frame()
+    x = data.z  # noqa: F841
+    with pytest.raises(ssppy.FormulaError, match="a column has no attribute 'values'"):
+        ssppy.ssp_glm("y ~ x.values", data, 60, 60, "gaussian")
+
+
+def test_imputing_by_each_chunks_mean_is_refused():
+    def impute(values):
+        return values.fillna(values.mean())
+
+    data = simulated(500).assign(x=lambda d: d.x.mask(d.index % 100 == 7))
+    with pytest.raises(ssppy.FormulaError, match="depends on other rows"):
+        ssppy.ssp_glm("y ~ impute(x)", data, 50, 100)
+
+
+def test_levels_match_as_in_r():
+    data = {"q": [0.1, 0.3, 0.1 * 3] * 2, "k": [2, 3] * 3, "y": np.arange(6.0), "w": ["Z", "ø", "p", "ß", "ss", "Æ"]}
+    assert list(model_matrix("~ factor(q)", data)) == ["Intercept", "factor(q)[T.0.3]"]
+    assert list(model_matrix("~ w - 1", data)) == [f"w[{level}]" for level in ["Æ", "ø", "p", "ss", "ß", "Z"]]
+    assert ssppy.ssp_glm("y ~ factor(k)", data, 6, 6, "gaussian").predict({"k": "3"})[0] == pytest.approx(3)

@@ -130,7 +130,21 @@ def test_compare_lines_fits_up_by_name(pair):
     np.testing.assert_allclose(both.iloc[:, :2], both.iloc[:, 2:], rtol=1e-4)
 
 
+def test_a_part_is_one_class_on_its_own():
+    fit = CALLS["softmax"](
+        simulated().assign(kind=lambda d: d.kind.mask((d.g == "b") & (d.kind == "car"), "bus")), rng=1
+    )
+    for name in ("car", "foot"):
+        pd.testing.assert_frame_equal(fit.part(name).tidy(), fit.tidy().loc[name], check_names=False)
+    assert (fit.part("car").not_estimable, fit.part("foot").not_estimable) == (["g[T.b]"], [])
+
+
+def test_a_partial_refinement_can_go_on(pair):
+    stepped = ssppy.ssp_glm(FORMULA, simulated(), 400, 1200, rng=1).refine(steps=1)
+    pd.testing.assert_series_equal(stepped.refine(steps=1).refine().coef, pair[0].coef, rtol=1e-6)
+
+
 def test_maketables_reads_a_fit(pair):
-    table = pytest.importorskip("maketables").ETable([pair[0]]).df
-    assert f"{pair[0].coef['x']:.3f}" in table.to_string()
-    assert "20,000" in table.to_string()
+    fits = [pair[0], CALLS["softmax"](simulated(), rng=1).part("car")]
+    table = pytest.importorskip("maketables").ETable(fits).df.to_string()
+    assert all(text in table for text in (f"{fits[0].coef['x']:.3f}", f"{fits[1].coef['x']:.3f}", "20,000", "kind"))
