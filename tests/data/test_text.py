@@ -282,3 +282,9 @@ def test_a_block_never_ends_inside_quotes(tmp_path_factory, middles, block_bytes
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(blocks, "BLOCK_BYTES", block_bytes)
         assert values(path) == values(frame)
+
+
+def test_a_repeated_header_is_refused_when_every_column_in_use_is_text(tmp_path):
+    (path := tmp_path / "twice.csv").write_text("r,g,x\np,a,1\nq,g,2\nq,a,3\np,g,4\n" * 2)
+    with pytest.raises(ssppy.DataError, match="repeats the header"):
+        ssppy.mr_regression("I(r == 'p') ~ g", path)

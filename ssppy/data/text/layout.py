@@ -41,6 +41,7 @@ class Layout:
     names: tuple[str | None, ...]  # per field; None for row names and for what follows a trailing separator
     backslashes: bool  # whether a quote inside quotes is \", as write.table has it
     trailing: bool  # whether the last field is taken to be empty, with no header to say so
+    header: bytes = b""  # its line, if it has one
 
 
 class _Row(NamedTuple):
@@ -71,7 +72,8 @@ def find_layout(file: File, options: TextOptions) -> Layout:
     if options.col_names is not None:
         names = _renamed(file, names, options.col_names)
     above = skip + (first.lines.stop if is_header else first.lines.start)
-    return Layout(sep, mark + sum(map(len, lines[:above])), tuple(names), backslashes, trailing)
+    header = lines[above - 1].strip() if is_header and len(names) > 1 else b""
+    return Layout(sep, mark + sum(map(len, lines[:above])), tuple(names), backslashes, trailing, header)
 
 
 def _first_lines(file: File, skip: int) -> tuple[int, list[bytes]]:

@@ -37,9 +37,16 @@ class Parser:
     def parse(self, block: bytes, types: Mapping[str, CellType]) -> pa.RecordBatch:
         raw = {name: _CODED if held == "text" else pa.binary() for name, held in types.items()}
         numbers = {name: pa.float64() for name, held in types.items() if held == "number"}
+        if set(types.values()) == {"text"}:  # in a column of any other type, its name is a bad cell
+            self._refuse_repeated_header(block)
         table = self._read(block, raw, numbers)
         typed = {name: self._typed(name, table[name], held) for name, held in types.items()}
         return batch_of(typed, len(table))
+
+    def _refuse_repeated_header(self, block: bytes) -> None:
+        header = self.layout.header
+        if header and header in block and header in (lines := [line.strip() for line in block.splitlines()]):
+            raise BadRow(lines.index(header), "repeats the header. Remove that line.")
 
     def cells(self, block: bytes, columns: list[str]) -> pa.RecordBatch:
         """The cells as they are spelled."""
