@@ -45,6 +45,7 @@ class Plan:
     control: dict[str, Any]
     balanced: bool = False  # whether the pilot takes equal numbers of each class
     keeps_events: bool = False
+    conditional_pilot: bool = False  # with rare events, the pilot's weights are too uneven to steer well
     with_replacement: bool = False
     likelihood: str = "weighted"  # or "auto", "unweighted", or the conditional likelihood's name
     conditional_name: str = "logOddsCorrection"
@@ -104,11 +105,11 @@ class Run:
 
     def optimal_scores(self, criterion: Criterion, weighted: bool = True) -> tuple[Scores, float]:
         """Fit the stages so far as the pilot, and score by it. Also returns a guess at the draw's scale."""
-        pool = Pool.of(self.stages, self.dataset.variables, self.model)
+        pool = Pool.of(self.stages, self.dataset.variables, self.model, self.plan.conditional_pilot)
         frame, plan = pool.frame(), self.plan
         basis = Basis.standardised(self.design, frame, pool.weights)
         sample = Sample.of(self.model, basis, frame, pool.weights)
-        coef = self.solver.pilot(sample if weighted else Sample.of(self.model, basis, frame))
+        coef = self.solver.pilot(sample if weighted and not plan.conditional_pilot else pool.given_drawn(sample))
         self.pilot = Estimate(basis, coef, np.empty((0, 0)))
         scores = RowScores(self.model, basis, criterion(self.model, sample, coef), plan.keeps_events)
         scores = scores.tuned(frame, pool.weights, plan.size, plan.control["alpha"], plan.control["b"])

@@ -73,10 +73,20 @@ def ssp_relogit(
             )
             return replay_relogit(table, call, n_plt, n_ssp, criterion, likelihood != "weighted", control)
         control = check_control(control, alpha=0.0, b=None)
-        plan = Plan(n_plt, n_ssp, scoring, control, balanced=True, keeps_events=True, likelihood=likelihood)
+        plan = Plan(
+            n_plt,
+            n_ssp,
+            scoring,
+            control,
+            balanced=True,
+            keeps_events=True,
+            conditional_pilot=True,
+            likelihood=likelihood,
+        )
         run = Run(dataset, glm_for("binomial"), plan, generator(rng))
         if len(run.model.classes) > 2:
             raise DataError(
                 f"ssp_relogit needs a binary response, but {dataset.variables.response} has proportions. Use ssp_glm."
             )
+        run.solver.leverage_power = 1 if scoring else 2
         return run.take_usual_steps().result(call)

@@ -23,7 +23,9 @@ class Influence:
     scores: np.ndarray  # with prior weights and the correction for leverage
 
     @classmethod
-    def at(cls, model: Model, sample: Sample, coef: np.ndarray, sampling_weights: np.ndarray) -> "Influence":
+    def at(
+        cls, model: Model, sample: Sample, coef: np.ndarray, sampling_weights: np.ndarray, leverage_power: int = 1
+    ) -> "Influence":
         eta, observed = sample.eta(coef), sample.observed
         with np.errstate(all="ignore"):
             scores = model.score(eta, observed.y)
@@ -36,7 +38,7 @@ class Influence:
         if not np.isfinite(hessian).all():
             raise FitError("The fit gives some rows a mean that is not valid. Try a log or logit link.")
         bread, flat = invert(model, hessian, sample)
-        shrunk = 1 - _leverage(sample, bread, scores, curvature)
+        shrunk = (1 - _leverage(sample, bread, scores, curvature)) ** leverage_power
         return cls(sample, bread, flat, observed.weighted(scores) / sampling_weights / np.sqrt(shrunk))
 
     def cov(self, factor: np.ndarray | float = 1.0, other: "Influence | None" = None) -> np.ndarray:

@@ -94,13 +94,7 @@ class Estimator:
         return self.sample.coef_near(Sample.of(self.solver.model, other.basis, self.pool.frame()).eta(other.coef))
 
     def _given_drawn(self, growth: float = 1.0) -> Sample:
-        sample = self.sample
-        shift = self.pool.log_odds_offsets(growth) if self.pool.draws[0].by_class else np.zeros(len(sample))
-        observed = sample.observed._replace(
-            weights=sample.weights * self.pool.chance(growth=growth),
-            offset=shift if sample.observed.offset is None else shift + sample.observed.offset,
-        )
-        return replace(sample, observed=observed)
+        return self.pool.given_drawn(self.sample, growth)
 
     def cov_if_grown(self, fit: PooledFit, growth: float) -> np.ndarray:
         """A forecast of the covariance, had the last draw been `growth` times as large. Compare it with 1."""

@@ -10,6 +10,7 @@ import numpy as np
 from ssppy.data.chunk import Chunk
 from ssppy.formula.frame import Frame, Variables
 from ssppy.models.model import Model
+from ssppy.models.rows import Sample
 from ssppy.sampling.stage import Chance, Stage
 
 
@@ -98,7 +99,12 @@ class Pool:
         """Summed over the pooled rows, these estimate the variance of a weighted sum: w(w - 1) for Poisson."""
         return self.weights * self._moments(growth)[1]
 
-    def log_odds_offsets(self, growth: float = 1.0) -> np.ndarray:
-        """What being drawn adds to a row's log-odds of each class against the first."""
-        logs = np.log([self.chance(other, growth) for other in range(len(self.draws[0].by_class))])
-        return logs[1:] - logs[0]
+    def given_drawn(self, weighted: Sample, growth: float = 1.0) -> Sample:
+        """The pooled rows without their sampling weights, and with what being drawn adds to each log-odds."""
+        observed = weighted.observed._replace(weights=weighted.weights * self.chance(growth=growth))
+        if n_classes := len(self.draws[0].by_class):
+            logs = np.log([self.chance(other, growth) for other in range(n_classes)])
+            observed = observed._replace(
+                offset=logs[1:] - logs[0] + (0 if observed.offset is None else observed.offset)
+            )
+        return replace(weighted, observed=observed)
