@@ -88,5 +88,5 @@ def ssp_relogit(
             raise DataError(
                 f"ssp_relogit needs a binary response, but {dataset.variables.response} has proportions. Use ssp_glm."
             )
-        run.solver.leverage_power = 1 if scoring else 2
+        run.solver.lopsided = scoring is None
         return run.take_usual_steps().result(call)

@@ -17,7 +17,7 @@ _PILOT_RIDGE = 0.5  # in rows' worth of information
 class Solver:
     """Newton's method. A model that is not smooth names another solver."""
 
-    leverage_power = 1  # 2 gives the jackknife's correction, for draws in which a few rows can outweigh the rest
+    lopsided = False  # whether a few rows of the draw can outweigh the rest; it then gets the jackknife's correction
 
     def __init__(self, model: Model) -> None:
         self.model = model
@@ -43,7 +43,7 @@ class Solver:
 
     def influence(self, sample: Sample, coef: np.ndarray, weights: np.ndarray) -> Influence:
         """`weights` are the sampling weights."""
-        return Influence.at(self.model, sample, coef, weights, self.leverage_power)
+        return Influence.at(self.model, sample, coef, weights, 1 + self.lopsided)
 
     def tilted(self, sample: Sample, start: np.ndarray, tilt: np.ndarray) -> np.ndarray:
         """Move toward where the sample's gradient plus `tilt` vanishes."""

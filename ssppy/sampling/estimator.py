@@ -12,7 +12,7 @@ from ssppy.formula.design import Design
 from ssppy.models.estimate import Estimate
 from ssppy.models.refine import Refiner
 from ssppy.models.rows import Sample
-from ssppy.models.sandwich import hausman_p_value
+from ssppy.models.sandwich import Influence, hausman_p_value
 from ssppy.models.solver import Solver, without_aliased
 from ssppy.sampling.pool import Pool
 
@@ -75,7 +75,7 @@ class Estimator:
         p_value = None
         if own is not None:
             if likelihood == "auto":
-                p_value = hausman_p_value(coef - weighted_coef, own.cov_of_difference(influence, weights), cov)
+                p_value = hausman_p_value(coef - weighted_coef, self._cov_between(own, influence, coef), cov)
             if p_value is None or p_value >= HAUSMAN_LEVEL:
                 # Against the fit of all rows, a drawn row counts by how its two influences differ, and any
                 # other row by its influence there.
@@ -83,6 +83,22 @@ class Estimator:
                 return PooledFit(Estimate(sample.basis, coef, own.cov(), own.flat), distance, True, p_value)
         estimate = Estimate(sample.basis, weighted_coef, cov, influence.flat)
         return PooledFit(estimate, influence.cov(variances), False, p_value)
+
+    def _cov_between(self, conditional: Influence, weighted: Influence, coef: np.ndarray) -> np.ndarray:
+        """The covariance of the two fits' difference, if the model is true."""
+        if not self.solver.lopsided:
+            return conditional.cov_of_difference(weighted, self.pool.weights)
+        # Most such draws miss the few non-events that make up the variance. The events show where those lie, so
+        # each row counts as both classes, by their chances.
+        model, total = self.solver.model, np.zeros_like(weighted.bread)
+        event = model.mean(conditional.sample.eta(coef))
+        for y, chance in enumerate((1 - event, event)):
+            first, second = (
+                replace(each, scores=np.sqrt(chance) * model.score(each.sample.eta(coef), np.full(1, y)))
+                for each in (conditional, weighted)
+            )
+            total += first.cov_of_difference(second, 1 / self.pool.chance(y))
+        return total
 
     def around(self, steering: Estimate) -> Estimate:
         """A pilot's coefficients with their sandwich covariance."""
