@@ -92,6 +92,7 @@ def ssp_glm(
             scoring,
             check_control(control, alpha=0.1, b=None),
             balanced=isinstance(model, Binomial),
+            scores_see_gaps=criterion in ("optL", "optA"),
             with_replacement=replaced,
         )
         run = Run(dataset, model, plan, generator(rng))

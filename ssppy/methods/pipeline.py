@@ -2,11 +2,14 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ssppy.errors import SsppyError
 from ssppy.formula.basis import Basis
 from ssppy.formula.dataset import Dataset
 from ssppy.formula.design import Design
@@ -22,6 +25,7 @@ from ssppy.results.sizing import Size
 from ssppy.results.subsample_summary import composition_section, size_section, usage_notes
 from ssppy.sampling.draw import Scores, draw, solve_scale
 from ssppy.sampling.estimator import HAUSMAN_LEVEL, Estimator
+from ssppy.sampling.hopeful import hopefully_complete, require_complete, watched
 from ssppy.sampling.pool import Pool
 from ssppy.sampling.scores import Measure, RowScores
 from ssppy.sampling.stage import Stage
@@ -46,6 +50,7 @@ class Plan:
     balanced: bool = False  # whether the pilot takes equal numbers of each class
     keeps_events: bool = False
     conditional_pilot: bool = False  # with rare events, the pilot's weights are too uneven to steer well
+    scores_see_gaps: bool = False  # true of those with a norm of x in them; see sampling/hopeful.py
     with_replacement: bool = False
     likelihood: str = "weighted"  # or "auto", "unweighted", or the conditional likelihood's name
     conditional_name: str = "logOddsCorrection"
@@ -65,14 +70,24 @@ class Run:
     stage_time: dict[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self._clock, plan = time.perf_counter(), self.plan
-        self._survey: Survey = survey(
-            self.dataset,
-            self.model.survey_classes,
-            plan.n_plt,
-            plan.balanced,
-            RowUniforms.drawn_from(self.rng),
-        )
+        self._clock, self._afresh = time.perf_counter(), (self.dataset, self.model, self.rng.bit_generator.state)
+        hoped = hopefully_complete(self.dataset) if self.plan.scores_see_gaps else None
+        self.dataset, self._hoping = hoped or self.dataset, hoped is not None
+        try:
+            self._take_survey()
+        except SsppyError:
+            if not self._hoping:
+                raise
+            self._start_afresh()  # the fault may lie in a row that a gap would drop
+
+    def _start_afresh(self) -> None:
+        self.dataset, self.model, self.rng.bit_generator.state = self._afresh
+        self._hoping, self.stages = False, []
+        self._take_survey()
+
+    def _take_survey(self) -> None:
+        plan, uniforms = self.plan, RowUniforms.drawn_from(self.rng)
+        self._survey: Survey = survey(self.dataset, self.model.survey_classes, plan.n_plt, plan.balanced, uniforms)
         self.tally: Tally = self._survey.tally
         self.dataset = self.dataset.having_gaps_only_in(self.tally.gaps)
         self.design = Design.from_tally(self.dataset.variables, self.tally)
@@ -107,11 +122,14 @@ class Run:
         """Fit the stages so far as the pilot, and score by it. Also returns a guess at the draw's scale."""
         pool = Pool.of(self.stages, self.dataset.variables, self.model, self.plan.conditional_pilot)
         frame, plan = pool.frame(), self.plan
+        if self._hoping:
+            require_complete(self._afresh[0], pool.rows)
         basis = Basis.standardised(self.design, frame, pool.weights)
         sample = Sample.of(self.model, basis, frame, pool.weights)
         coef = self.solver.pilot(sample if weighted and not plan.conditional_pilot else pool.given_drawn(sample))
         self.pilot = Estimate(basis, coef, np.empty((0, 0)))
-        scores = RowScores(self.model, basis, criterion(self.model, sample, coef), plan.keeps_events)
+        measure = criterion(self.model, sample, coef)
+        scores = RowScores(self.model, basis, partial(watched, measure) if self._hoping else measure, plan.keeps_events)
         scores = scores.tuned(frame, pool.weights, plan.size, plan.control["alpha"], plan.control["b"])
         self._lap("pilot")
         guess = solve_scale(scores(frame), plan.size, pool.weights)
@@ -124,6 +142,14 @@ class Run:
         self._lap("draw")
 
     def take_usual_steps(self) -> "Run":
+        if self._hoping:
+            with suppress(SsppyError):
+                if self.plan.size < self.n_candidates:
+                    return self._usual_steps()
+            self._start_afresh()
+        return self._usual_steps()
+
+    def _usual_steps(self) -> "Run":
         plan = self.plan
         if plan.criterion is None or plan.size >= self.n_candidates:
             self.take_pilot(plan.size, balanced=False, floors_only=True)

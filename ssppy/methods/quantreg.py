@@ -77,6 +77,13 @@ def ssp_quantreg(
             size, control = n_ssp * B // replicates, check_control(control, alpha=0, b=2)
             return replay_quantreg(table, call, n_plt, size, replicates, criterion == "optL", replaced, control)
         scoring = partial(l_optimal, absolute_score) if criterion == "optL" else None
-        plan = Plan(n_plt, B * n_ssp, scoring, check_control(control, alpha=0.0, b=None), with_replacement=replaced)
+        plan = Plan(
+            n_plt,
+            B * n_ssp,
+            scoring,
+            check_control(control, alpha=0.0, b=None),
+            scores_see_gaps=bool(scoring),
+            with_replacement=replaced,
+        )
         run = Run(dataset, Quantile(tau), plan, generator(rng), QuantileSolver)
         return run.take_usual_steps().result(call, Size(times=B), tau=tau)

@@ -81,6 +81,7 @@ def ssp_relogit(
             balanced=True,
             keeps_events=True,
             conditional_pilot=True,
+            scores_see_gaps=criterion in ("optL", "optA"),
             likelihood=likelihood,
         )
         run = Run(dataset, glm_for("binomial"), plan, generator(rng))

@@ -83,6 +83,7 @@ def ssp_softmax(
             None if one_draw else scoring,
             check_control(control, alpha=0.1, b=None),
             balanced=True,
+            scores_see_gaps=criterion in ("MSPE", "optL", "optA"),
             with_replacement=replaced,
             likelihood="weighted" if replaced or one_draw else likelihood,
             conditional_name="MSCLE",

@@ -37,8 +37,8 @@ def _residual(model: Model, coef: np.ndarray, residual: Residual, block: Block, 
 
 
 def _times_length(residual: Measure, least: float, length: Quadratic, block: Block, seen: Observed) -> np.ndarray:
-    worth = np.maximum(residual(block, seen), least)
-    return np.multiply(worth, np.sqrt(length(block, last_use=True)), out=worth)
+    worth, squares = residual(block, seen), length(block, last_use=True)
+    return np.multiply(np.maximum(worth, least, out=worth), np.sqrt(squares, out=squares), out=worth)
 
 
 def by_residual(residual: Residual, model: Model, pilot: Sample, coef: np.ndarray) -> Measure:

@@ -104,7 +104,9 @@ def draw(
 
 def _candidates(generous: ScoredChances, uniforms: RowUniforms, frame: Frame) -> tuple:
     score, uniform = generous.scores(frame, None), uniforms.lazily(frame)
-    rows = uniform.under(score, scale=generous.scale)
+    highest = generous.scale * score.max(initial=0)
+    rows = np.flatnonzero(uniform.may_be_under(highest)) if highest < 0.05 else None
+    rows = uniform.under(score if rows is None else score[rows], rows, generous.scale)
     if generous.top_ups:
         high = np.flatnonzero(uniform.may_be_over(1 - max(table.max() for table in generous.top_ups.values())))
         rows = np.union1d(rows, high[uniform.may_be_over(1 - generous.top_up(frame, high), high)])

@@ -40,9 +40,9 @@ class RowScores:
                 for block in self.basis.blocks(frame):
                     part = observed.at(block.rows)
                     # fmin also caps a row that the pilot gives no valid mean.
-                    np.fmin(part.weighted(self.measure(block, part)), self.cap, out=scores[block.rows])
-            scores *= self.slope
-            scores += self.floor
+                    own = np.fmin(part.weighted(self.measure(block, part)), self.cap, out=scores[block.rows])
+                    own *= self.slope
+                    own += self.floor
         if self.keeps_events:
             scores[np.flatnonzero(observed.y > 0)] = np.inf
         return scores
