@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 Cells = tuple[np.ndarray, np.ndarray | None]  # each row's cell, and its multiplier
+_TILE_CELLS = 86_000  # a product this small is still in the core's own cache when it is next read
 
 
 @dataclass(frozen=True)
@@ -130,7 +131,10 @@ class Quadratic:
         if self._numeric.ndim == 1:
             forms = self._numeric @ np.square(dense, out=dense if last_use else None)
         else:
-            forms = np.einsum("ij,ij->j", self._numeric @ dense, dense)
+            forms, step = np.empty(len(block)), max(_TILE_CELLS // len(dense), 512)
+            for start in range(0, len(block), step):
+                tile = dense[:, start : start + step]
+                np.einsum("ij,ij->j", self._numeric @ tile, tile, out=forms[start : start + step])
         if block.cells:
             forms += total
         exact = self._signed or (self._numeric.ndim == 1 and not block.cells)
