@@ -104,7 +104,7 @@ class ArrowTable(Table):
             if high > low:
                 pieces.append(_take(batch, ascending[low:high] - start))
             start += len(batch)
-        frame = pa.Table.from_batches(pieces, self.table.schema).to_pandas(ignore_metadata=True)
+        frame = pa.Table.from_batches(pieces, None if pieces else self.table.schema).to_pandas(ignore_metadata=True)
         return frame.take(np.argsort(order)).set_axis(rows)
 
 
@@ -138,12 +138,16 @@ class PolarsTable(Table):
 
 def _take(batch: pa.RecordBatch, rows: np.ndarray) -> pa.RecordBatch:
     def take(column: pa.Array) -> pa.Array:
+        if pa.types.is_dictionary(column.type):  # pandas takes neither polars' unsigned codes nor its string views
+            levels, codes = pa.array(column.dictionary.to_pylist()), column.indices.take(rows).cast(pa.int32())
+            levels = levels if len(levels) else pa.array([], pa.string())
+            return pa.DictionaryArray.from_arrays(codes, levels, ordered=column.type.ordered)
         try:
             return column.take(rows)
         except pa.ArrowNotImplementedError:  # string_view, which is what polars exports
             return pa.array([column[row].as_py() for row in rows.tolist()], column.type)
 
-    return pa.RecordBatch.from_arrays(list(map(take, batch.columns)), schema=batch.schema)
+    return pa.RecordBatch.from_arrays(list(map(take, batch.columns)), names=batch.schema.names)
 
 
 def _slices(column: Column) -> Reader:
