@@ -1,22 +1,22 @@
 """Regression on data too large to fit whole."""
 
+from ssppy.bayes.priors import HierarchicalPrior, NormalPrior, QNormalPrior
+from ssppy.coresets.coreset import coreset
+from ssppy.coresets.screen_variables import screen_variables
 from ssppy.data.scanning import scan
 from ssppy.data.threads import settings
+from ssppy.designs.d_optimal_design import d_optimal_design
+from ssppy.designs.ssp_lm import ssp_lm
 from ssppy.errors import DataError, FitError, FormulaError, SsppyError, SsppyWarning
-from ssppy.methods.coreset import coreset
-from ssppy.methods.d_optimal_design import d_optimal_design
-from ssppy.methods.glm import ssp_glm
-from ssppy.methods.glm_rf import ssp_glm_rf
-from ssppy.methods.lm import ssp_lm
-from ssppy.methods.mr_regression import mr_regression
-from ssppy.methods.quantreg import ssp_quantreg
-from ssppy.methods.raproj import raproj
-from ssppy.methods.relogit import ssp_relogit
-from ssppy.methods.screen_variables import screen_variables
-from ssppy.methods.softmax import ssp_softmax
-from ssppy.models.priors import HierarchicalPrior, NormalPrior, QNormalPrior
+from ssppy.merge_reduce.mr_regression import mr_regression
 from ssppy.replay.stream import RStream
 from ssppy.results.compare import compare
+from ssppy.sketches.raproj import raproj
+from ssppy.subsampling.ssp_glm import ssp_glm
+from ssppy.subsampling.ssp_glm_rf import ssp_glm_rf
+from ssppy.subsampling.ssp_quantreg import ssp_quantreg
+from ssppy.subsampling.ssp_relogit import ssp_relogit
+from ssppy.subsampling.ssp_softmax import ssp_softmax
 
 __all__ = [
     "DataError",

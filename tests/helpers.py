@@ -9,9 +9,9 @@ import pandas as pd
 from scipy import stats
 
 from ssppy.data.chunk import Chunk
-from ssppy.formula.basis import Basis
 from ssppy.formula.dataset import open_dataset
-from ssppy.formula.design import Design
+from ssppy.matrix.basis import Basis
+from ssppy.matrix.design import Design
 
 REFERENCE = Path(__file__).parent / "reference"
 

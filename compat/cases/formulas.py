@@ -4,9 +4,9 @@ import numpy as np
 
 from compat.case import Case
 from compat.datasets import mixed
-from ssppy.formula.basis import Basis
 from ssppy.formula.dataset import open_dataset
-from ssppy.formula.design import Design
+from ssppy.matrix.basis import Basis
+from ssppy.matrix.design import Design
 
 _RIGHT_SIDES = """
     g * h * x

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from ssppy.errors import DataError
 
 # "text", and a "sorted" factor, are put in order once all values are known; the others declare an order.
-Kind = Literal["text", "sorted", "factor", "ordered", "logical"]
+LevelKind = Literal["text", "sorted", "factor", "ordered", "logical"]
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Coded:
 
     codes: np.ndarray
     levels: tuple[Hashable, ...]
-    kind: Kind = "text"
+    kind: LevelKind = "text"
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -162,7 +162,7 @@ def from_arrow(name: str, values: pa.Array | pa.ChunkedArray) -> Column:
     raise DataError(f"Column {name!r} holds {stored}, but a model needs numbers, text, logicals or dates.")
 
 
-def _from_dictionary(values: pa.DictionaryArray, kind: Kind) -> Coded:
+def _from_dictionary(values: pa.DictionaryArray, kind: LevelKind) -> Coded:
     levels = tuple(values.dictionary.to_pylist())
     codes = values.indices.cast(pa.from_numpy_dtype(code_type(len(levels))), safe=False)
     return Coded((codes.fill_null(-1) if codes.null_count else codes).to_numpy(), levels, kind).distinct()

@@ -23,8 +23,8 @@ class Extended(Source):
         self.vectors: dict[str, Column] = {}
 
     @property
-    def travels(self) -> bool:  # type: ignore[override]
-        return self.source.travels and not self.vectors
+    def picklable(self) -> bool:  # type: ignore[override]
+        return self.source.picklable and not self.vectors
 
     def attach(self, name: str, values: Any) -> str:
         if np.ndim(values) != 1 or len(values) != self.count_rows():

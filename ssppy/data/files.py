@@ -47,7 +47,7 @@ class File:
 class FileSource(Source):
     """Files with the same columns, read one after another."""
 
-    travels = True
+    picklable = True
 
     def __init__(self, files: Sequence[File], names: Sequence[Sequence[str]]) -> None:
         self.files, self.columns = list(files), list(names[0])

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ssppy.data.batches import batch_loaders, batch_of
-from ssppy.data.columns import Column, Kind, as_coded, from_arrow
+from ssppy.data.columns import Column, LevelKind, as_coded, from_arrow
 from ssppy.data.files import File, FileSource, check_distinct
 from ssppy.data.source import Loader
 from ssppy.data.text.cells import typed_labels
@@ -32,7 +32,7 @@ class ParquetFiles(FileSource):
         names, rows = [], 0
         # For each column, the first file that stores it in each type.
         self._types: dict[str, dict[pa.DataType, File]] = {}
-        self._kinds: dict[str, Kind] = {}
+        self._kinds: dict[str, LevelKind] = {}
         for file in files:
             with _opened(file) as parquet:
                 schema = parquet.schema_arrow
@@ -128,11 +128,11 @@ def _family(stored: pa.DataType) -> str:
     return "logical" if types.is_boolean(stored) else str(stored).partition("[")[0]
 
 
-def _declared_kinds(schema: pa.Schema, pandas: dict[str, Any]) -> dict[str, Kind]:
+def _declared_kinds(schema: pa.Schema, pandas: dict[str, Any]) -> dict[str, LevelKind]:
     """The kinds that the table had in memory, where the type that is read does not tell."""
     # Parquet gives a categorical of numbers back as plain numbers, without its order.
     categorical = {c.get("field_name") for c in pandas.get("columns", ()) if c["pandas_type"] == "categorical"}
-    kinds: dict[str, Kind] = {}
+    kinds: dict[str, LevelKind] = {}
     for field in schema:
         notes = b" ".join(field.metadata or ())
         if b"_PL_ENUM" in notes:

@@ -21,7 +21,7 @@ class Source:
 
     columns: list[str]
     known_rows: int | None = None  # the number of rows, if it costs nothing to know
-    travels = False  # whether a pickled result may carry this source: true only of paths
+    picklable = False  # whether a pickled result may carry this source: true only of paths
 
     def count_rows(self) -> int:
         raise NotImplementedError

@@ -16,15 +16,15 @@ from ssppy.data.chunk import Chunk
 from ssppy.data.columns import Clock
 from ssppy.data.extended import Extended
 from ssppy.errors import DataError, FormulaError
+from ssppy.formula.column_statistics import ColumnStatistics
 from ssppy.formula.contrasts import BY_R_NAME, contrast_call
 from ssppy.formula.curves import CURVES
 from ssppy.formula.factors import FACTORS
-from ssppy.formula.foreign import Foreign, call_method
 from ssppy.formula.functions import OF_CONSTANTS, ROW_WISE, arithmetic
 from ssppy.formula.nodes import Call, Named, Node
 from ssppy.formula.summaries import METHODS, NUMPY_FUNCTIONS, SUMMARIES
 from ssppy.formula.times import as_instant, in_one_unit
-from ssppy.formula.whole import Whole
+from ssppy.formula.user_functions import UserFunction, call_method
 from ssppy.options import suggestion
 
 _OF_CONSTANTS = OF_CONSTANTS | {"as.Date": as_instant, "as.POSIXct": as_instant}
@@ -63,7 +63,7 @@ class Compiler:
     def __init__(self, source: Extended, head: Chunk, scope: Mapping[str, Any], progress: bool | None) -> None:
         self.source, self.scope, self.progress = source, scope, progress
         self._head, self._columns = head, set(source.columns)
-        self._wholes: dict[str, Whole] = {}
+        self._statistics: dict[str, ColumnStatistics] = {}
 
     def variable(self, label: str, tree: ast.expr) -> Node:
         with blaming(label):
@@ -127,7 +127,7 @@ class Compiler:
     def _row_wise(self, name: str, operands: Sequence[Any], keywords: dict[str, Any]) -> Any:
         operands, clock = in_one_unit(operands) if name != "ifelse" else (operands, None)
         if name == "%in%" and isinstance(operands[1], Node):
-            operands = [operands[0], Whole(operands[1], self.source, self.progress).levels()]
+            operands = [operands[0], ColumnStatistics(operands[1], self.source, self.progress).levels()]
         result = _apply(ROW_WISE[name], operands, keywords)
         if clock and name in ("+", "-", "I", "pmin", "pmax"):
             result.clock = clock
@@ -176,7 +176,7 @@ class Compiler:
             return _apply(partial(arithmetic, target), args, {})
         given = dict[Any, Any](enumerate(args)) | keywords
         columns = tuple(key for key, value in given.items() if isinstance(value, Node))
-        return _apply(Foreign(target, columns) if columns else target, args, keywords)
+        return _apply(UserFunction(target, columns) if columns else target, args, keywords)
 
     def _is_callers(self, name: str) -> bool:
         """`from math import log` or `from numpy import *` is not meant to replace R's functions."""
@@ -209,8 +209,8 @@ class Compiler:
             raise TypeError("its first argument must be a column")
         for position, tree in enumerate(arguments):
             if isinstance(args[position], Node):
-                whole = Whole(args[position], self.source, self.progress)
-                args[position] = self._wholes.setdefault(ast.dump(tree), whole)
+                whole = ColumnStatistics(args[position], self.source, self.progress)
+                args[position] = self._statistics.setdefault(ast.dump(tree), whole)
         return function(*args, **keywords)
 
 

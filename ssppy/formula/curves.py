@@ -12,14 +12,14 @@ import numpy as np
 from formulaic.transforms import cyclic_cubic_spline, natural_cubic_spline
 from scipy.interpolate import BSpline
 
+from ssppy.formula.column_statistics import ColumnStatistics
 from ssppy.formula.functions import combine, number
 from ssppy.formula.nodes import Call, Node
-from ssppy.formula.whole import Whole
 from ssppy.options import check_count
 
 
-def _poly(x: Whole, *more: Any, degree: int = 1, raw: bool = False, simple: bool = False) -> Node:
-    variables = [x, *(other for other in more if isinstance(other, Whole))]
+def _poly(x: ColumnStatistics, *more: Any, degree: int = 1, raw: bool = False, simple: bool = False) -> Node:
+    variables = [x, *(other for other in more if isinstance(other, ColumnStatistics))]
     if len(variables) <= len(more):
         if len(more) > 1:
             raise TypeError("name its options, as in poly(x, degree = 2, raw = TRUE)")
@@ -41,7 +41,7 @@ def _vandermonde(x: np.ndarray, centre: float, spread: float, degree: int) -> np
     return np.polynomial.polynomial.polyvander((x - centre) / spread, degree)
 
 
-def _orthogonal(x: Whole, degree: int) -> Node:
+def _orthogonal(x: ColumnStatistics, degree: int) -> Node:
     n, mean, squares, _, _ = x.moments
     state = mean, np.sqrt(squares / n) or 1.0, degree
     triangle = x.fold(
@@ -52,7 +52,7 @@ def _orthogonal(x: Whole, degree: int) -> Node:
     if len(pivots) <= degree or np.any(np.abs(pivots) <= 1e-9 * np.linalg.norm(triangle, axis=0)):
         raise ValueError("its degree must be less than the number of distinct values")
     coefficients = (np.linalg.inv(triangle) * np.sign(pivots))[:, 1:]
-    return Call(_polynomials, (x.node, state, coefficients), keeps_gaps=True)
+    return Call(_polynomials, (x.node, state, coefficients), keeps_missing=True)
 
 
 def _polynomials(x: Any, state: tuple[float, float, int], coefficients: np.ndarray) -> dict[str, np.ndarray]:
@@ -69,7 +69,7 @@ def _mixed_terms(degree: int, *bases: dict[str, np.ndarray]) -> dict[str, np.nda
     return columns
 
 
-def _knots(x: Whole, n_inner: int, inner: Any, boundary: Any, degree: int) -> np.ndarray:
+def _knots(x: ColumnStatistics, n_inner: int, inner: Any, boundary: Any, degree: int) -> np.ndarray:
     low, high = (x.moments.low, x.moments.high) if boundary is None else sorted(boundary)
     if inner is None:
         if n_inner < 0:
@@ -88,7 +88,7 @@ def _knots(x: Whole, n_inner: int, inner: Any, boundary: Any, degree: int) -> np
 
 
 def _bs(
-    x: Whole,
+    x: ColumnStatistics,
     df: int | None = None,
     knots: Any = None,
     degree: int = 3,
@@ -107,21 +107,21 @@ def _bs(
         boundary_knots = _bounds(x, lower_bound, upper_bound)
     every = _knots(x, 0 if df is None else int(df) - degree - intercept, knots, boundary_knots, degree)
     columns = np.eye(len(every) - degree - 1)[:, 0 if intercept else 1 :]
-    return Call(Piecewise.of(BSpline(every, columns, degree), False), (x.node,), keeps_gaps=True)
+    return Call(Piecewise.of(BSpline(every, columns, degree), False), (x.node,), keeps_missing=True)
 
 
-def _bounds(x: Whole, low: float | None, high: float | None) -> list[float]:
+def _bounds(x: ColumnStatistics, low: float | None, high: float | None) -> list[float]:
     return [x.moments.low if low is None else low, x.moments.high if high is None else high]
 
 
 def _ns(
-    x: Whole, df: int | None = None, knots: Any = None, intercept: bool = False, boundary_knots: Any = None
+    x: ColumnStatistics, df: int | None = None, knots: Any = None, intercept: bool = False, boundary_knots: Any = None
 ) -> Node:
     every = _knots(x, 0 if df is None else int(df) - 1 - intercept, knots, boundary_knots, 3)
     columns = np.eye(len(every) - 4)[:, 0 if intercept else 1 :]
     bending = BSpline(every, columns, 3)(every[[0, -1]], nu=2)
     straight_at_ends = np.linalg.qr(bending.T, "complete")[0][:, 2:]
-    return Call(Piecewise.of(BSpline(every, columns @ straight_at_ends, 3), True), (x.node,), keeps_gaps=True)
+    return Call(Piecewise.of(BSpline(every, columns @ straight_at_ends, 3), True), (x.node,), keeps_missing=True)
 
 
 @dataclass
@@ -165,7 +165,7 @@ class Piecewise:
 
 def _regression_spline(
     cyclic: bool,
-    x: Whole,
+    x: ColumnStatistics,
     df: int | None = None,
     knots: Any = None,
     lower_bound: float | None = None,
@@ -188,7 +188,7 @@ def _regression_spline(
     )
     if centred:
         state["constraints"] = np.array([[column @ counts / counts.sum() for column in free.values()]])
-    return Call(_formulaic_spline, (x.node, cyclic, state), keeps_gaps=True)
+    return Call(_formulaic_spline, (x.node, cyclic, state), keeps_missing=True)
 
 
 def _merge_counts(*parts: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

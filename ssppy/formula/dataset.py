@@ -14,11 +14,11 @@ from ssppy.data.source import Source
 from ssppy.data.threads import single_threaded_blas
 from ssppy.errors import DataError, FormulaError, SsppyError
 from ssppy.formula.compiler import Compiler, blaming, columns_in
-from ssppy.formula.foreign import caller_scope
 from ssppy.formula.frame import SUBSET, WEIGHTS, Frame, Variables, shape_of
 from ssppy.formula.nodes import Named
 from ssppy.formula.syntax import parse_expression
 from ssppy.formula.terms import parse_formula
+from ssppy.formula.user_functions import caller_scope
 from ssppy.options import check_choice, suggestion
 
 T = TypeVar("T")
@@ -39,7 +39,7 @@ class Dataset:
         """Evaluate rows that a pass picked, and so found usable."""
         return Frame(self.variables, picked, checked=())
 
-    def having_gaps_only_in(self, labels: set[str]) -> "Dataset":
+    def with_missing_only_in(self, labels: set[str]) -> "Dataset":
         return replace(self, variables=replace(self.variables, complete=frozenset(self.variables.nodes) - labels))
 
     def needing(self, labels: Collection[str | None]) -> "Dataset":

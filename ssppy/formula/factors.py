@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ssppy.data.columns import Coded, Kind, as_coded
+from ssppy.data.columns import Coded, LevelKind, as_coded
+from ssppy.formula.column_statistics import ColumnStatistics
 from ssppy.formula.functions import combine, is_text, number, spelled
 from ssppy.formula.nodes import Call, Node
-from ssppy.formula.whole import Whole
 
 
 def _positions(value: Any, levels: Sequence[Hashable], strict: bool) -> np.ndarray:
@@ -22,7 +22,7 @@ def _positions(value: Any, levels: Sequence[Hashable], strict: bool) -> np.ndarr
     return codes
 
 
-def _declared(value: Any, levels: list[Hashable], labels: list[Hashable], kind: Kind, strict: bool) -> Coded:
+def _declared(value: Any, levels: list[Hashable], labels: list[Hashable], kind: LevelKind, strict: bool) -> Coded:
     return Coded(_positions(value, levels, strict), tuple(labels), kind).distinct()
 
 
@@ -31,11 +31,11 @@ def _sorted_factor(value: Any) -> Coded:
     return replace(coded, kind="sorted") if coded.kind == "text" else coded
 
 
-def _as_factor(x: Whole) -> Call:
+def _as_factor(x: ColumnStatistics) -> Call:
     return Call(_sorted_factor, (x.node,))
 
 
-def _factor(x: Whole, levels: Any = None, labels: Any = None, *, ordered: bool | None = None) -> Call:
+def _factor(x: ColumnStatistics, levels: Any = None, labels: Any = None, *, ordered: bool | None = None) -> Call:
     kind = getattr(x.head(), "kind", None)
     if levels is None and labels is None and not ordered and kind in (None, "text", "sorted"):
         return _as_factor(x)
@@ -48,11 +48,11 @@ def _factor(x: Whole, levels: Any = None, labels: Any = None, *, ordered: bool |
     return Call(_declared, (x.node, levels, labels, "ordered" if ranked else "factor", strict))
 
 
-def _ordered(x: Whole, levels: Any = None, labels: Any = None) -> Node:
+def _ordered(x: ColumnStatistics, levels: Any = None, labels: Any = None) -> Node:
     return _factor(x, levels, labels, ordered=True)
 
 
-def _relevel(x: Whole, ref: Any) -> Node:
+def _relevel(x: ColumnStatistics, ref: Any) -> Node:
     if getattr(x.head(), "kind", None) in (None, "ordered"):
         raise TypeError("it needs an unordered factor, as in relevel(factor(x, ordered = FALSE), ref = ...)")
     levels = x.levels(unused=True)
@@ -64,7 +64,9 @@ def _relevel(x: Whole, ref: Any) -> Node:
     return Call(_declared, (x.node, levels, levels, "factor", True))
 
 
-def _c(x: Whole, contrasts: Any = None, *, levels: Any = None, contr: Any = None, base: int | None = None) -> Node:
+def _c(
+    x: ColumnStatistics, contrasts: Any = None, *, levels: Any = None, contr: Any = None, base: int | None = None
+) -> Node:
     node = _as_factor(x) if levels is None else Call(_declared, (x.node, levels, levels, "factor", True))
     contrast = contr if contrasts is None else contrasts
     if base is not None:
@@ -88,18 +90,18 @@ def _parsed(value: Any) -> np.ndarray:
         raise ValueError(f"{error}; for a factor's codes, write as.numeric(factor(x))") from None
 
 
-def _as_numeric(x: Whole) -> Node:
+def _as_numeric(x: ColumnStatistics) -> Node:
     if getattr(x.head(), "kind", None) in ("sorted", "factor", "ordered"):
         return Call(_code, (x.node, x.levels(unused=True)))
     return Call(_parsed, (x.node,))
 
 
-def _as_integer(x: Whole) -> Node:
+def _as_integer(x: ColumnStatistics) -> Node:
     return Call(np.trunc, (_as_numeric(x),))
 
 
 def _cut(
-    x: Whole,
+    x: ColumnStatistics,
     breaks: Any,
     labels: Any = None,
     include_lowest: bool = False,
@@ -136,7 +138,9 @@ def _interval_names(edges: np.ndarray, right: bool, include_lowest: bool, digits
     return names
 
 
-def _binned(x: Any, edges: np.ndarray, right: bool, include_lowest: bool, names: tuple[str, ...], kind: Kind) -> Coded:
+def _binned(
+    x: Any, edges: np.ndarray, right: bool, include_lowest: bool, names: tuple[str, ...], kind: LevelKind
+) -> Coded:
     x = number(x)
     codes = np.searchsorted(edges, x, "left" if right else "right") - 1
     codes[codes == len(names)] = -1
@@ -145,7 +149,7 @@ def _binned(x: Any, edges: np.ndarray, right: bool, include_lowest: bool, names:
     return Coded(codes, names, kind).distinct()
 
 
-def _interaction(*factors: Whole, drop: bool = False, sep: str = ".") -> Node:
+def _interaction(*factors: ColumnStatistics, drop: bool = False, sep: str = ".") -> Node:
     levels = [factor.levels(unused=True) for factor in factors]
     if np.prod([float(len(each)) for each in levels]) > 1e6:
         raise ValueError("it has over a million combinations of levels")

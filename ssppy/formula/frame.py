@@ -57,7 +57,7 @@ class Frame:
 
     def __init__(self, variables: Variables, chunk: Chunk, checked: Collection[str] | None = None) -> None:
         self.variables, self.chunk = variables, chunk
-        self.gaps: set[str] = set()  # variables that are not finite somewhere in the chunk
+        self.missing: set[str] = set()  # variables that are not finite somewhere in the chunk
         self.n_incomplete = 0
         self.kept: np.ndarray | None = None  # None keeps every row
         self._unfiltered: dict[Node, Value] = {}
@@ -148,7 +148,7 @@ class Frame:
         if keep is not None and not keep.all():
             self.kept = np.flatnonzero(keep)
         for label, column in suspects:
-            self.gaps.add(label)
+            self.missing.add(label)
             if isinstance(column, np.ndarray) and np.isinf(column).any() and label in self._in_model:
                 values = self.of_kept(column)
                 self.require(np.isfinite(values), label, values, "a model needs finite values")

@@ -47,7 +47,7 @@ class Call(Node):
     args: tuple[Any, ...]
     keywords: dict[str, Any] = field(default_factory=dict)
     contrast: Any = None
-    keeps_gaps: bool = False  # finite wherever its first argument is, and nowhere else
+    keeps_missing: bool = False  # finite wherever its first argument is, and nowhere else
 
     def evaluate(self, chunk: Chunk) -> Value:
         def value(argument: Any) -> Any:
@@ -60,4 +60,4 @@ class Call(Node):
         return list(dict.fromkeys(name for node in nodes for name in node.columns()))
 
     def witness(self) -> Node:
-        return self.args[0].witness() if self.keeps_gaps else self
+        return self.args[0].witness() if self.keeps_missing else self

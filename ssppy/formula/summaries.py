@@ -5,47 +5,49 @@ from typing import Any
 
 import numpy as np
 
+from ssppy.formula.column_statistics import ColumnStatistics
 from ssppy.formula.functions import combine, number
 from ssppy.formula.nodes import Call, Node
-from ssppy.formula.whole import Whole
 
 
-def _mean(x: Whole, *, na_rm: bool = True) -> float:
+def _mean(x: ColumnStatistics, *, na_rm: bool = True) -> float:
     return x.moments.mean
 
 
-def _sum(x: Whole, *, na_rm: bool = True) -> float:
+def _sum(x: ColumnStatistics, *, na_rm: bool = True) -> float:
     return x.moments.mean * x.moments.n
 
 
-def _min(x: Whole, *, na_rm: bool = True) -> float:
+def _min(x: ColumnStatistics, *, na_rm: bool = True) -> float:
     return x.moments.low
 
 
-def _max(x: Whole, *, na_rm: bool = True) -> float:
+def _max(x: ColumnStatistics, *, na_rm: bool = True) -> float:
     return x.moments.high
 
 
-def _var(x: Whole, *, na_rm: bool = True, ddof: int = 1) -> float:
+def _var(x: ColumnStatistics, *, na_rm: bool = True, ddof: int = 1) -> float:
     return x.moments.squares / (x.moments.n - ddof)
 
 
-def _sd(x: Whole, *, na_rm: bool = True, ddof: int = 1) -> float:
+def _sd(x: ColumnStatistics, *, na_rm: bool = True, ddof: int = 1) -> float:
     return _var(x, ddof=ddof) ** 0.5
 
 
-def _quantile(x: Whole, probs: Any = (0, 0.25, 0.5, 0.75, 1), na_rm: bool = True, names: bool = False) -> Any:
+def _quantile(
+    x: ColumnStatistics, probs: Any = (0, 0.25, 0.5, 0.75, 1), na_rm: bool = True, names: bool = False
+) -> Any:
     if not all(0 <= p <= 1 for p in combine(probs)):
         raise ValueError("probs must lie between 0 and 1")
     found = x.quantiles(combine(probs)).tolist()
     return found if np.ndim(probs) else found[0]
 
 
-def _median(x: Whole, na_rm: bool = True) -> float:
+def _median(x: ColumnStatistics, na_rm: bool = True) -> float:
     return _quantile(x, 0.5)
 
 
-def _iqr(x: Whole, na_rm: bool = True) -> float:
+def _iqr(x: ColumnStatistics, na_rm: bool = True) -> float:
     return float(np.diff(x.quantiles([0.25, 0.75]))[0])
 
 
@@ -53,21 +55,21 @@ def _shifted(x: Any, by: float, over: float) -> np.ndarray:
     return (number(x) - by) / over
 
 
-def _scale(x: Whole, center: Any = True, scale: Any = True, ddof: int = 1) -> Node:
+def _scale(x: ColumnStatistics, center: Any = True, scale: Any = True, ddof: int = 1) -> Node:
     center = x.moments.mean if center is True else float(center)
     if scale is True:
         n, mean, squares, _, _ = x.moments
         scale = np.sqrt((squares + n * (mean - center) ** 2) / max(n - ddof, 1))
     if scale is not False and not scale:
         raise ValueError("its argument is constant, so it has no scale")
-    return Call(_shifted, (x.node, center, scale or 1.0), keeps_gaps=True)
+    return Call(_shifted, (x.node, center, scale or 1.0), keeps_missing=True)
 
 
-def _center(x: Whole) -> Node:
+def _center(x: ColumnStatistics) -> Node:
     return _scale(x, scale=False)
 
 
-def _standardize(x: Whole, center: Any = True, rescale: Any = True, ddof: int = 0) -> Node:
+def _standardize(x: ColumnStatistics, center: Any = True, rescale: Any = True, ddof: int = 0) -> Node:
     return _scale(x, center, rescale, ddof)
 
 

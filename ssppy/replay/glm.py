@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from ssppy.errors import SsppyError
-from ssppy.models.glm import Binomial
+from ssppy.likelihoods.glm import Binomial
 from ssppy.replay.irls import glm_fit
 from ssppy.replay.stages import StageFit, cap_of, combined, lengths, mixed, stage_fit
-from ssppy.replay.table import Drawn, Table
+from ssppy.replay.table import Drawn, ReplayTable
 
 
-def _fit(table: Table, drawn: Drawn, size: int, offset: np.ndarray | None = None) -> tuple[StageFit, np.ndarray]:
+def _fit(table: ReplayTable, drawn: Drawn, size: int, offset: np.ndarray | None = None) -> tuple[StageFit, np.ndarray]:
     """The stage as R combines it, and its own covariance. Only the latter scales the extra term by size / N."""
     expected = drawn.expected if drawn.replaced else np.minimum(drawn.expected, 1)
     v = size / (table.n * expected) if offset is None else np.ones(len(expected))
@@ -23,7 +23,7 @@ def _fit(table: Table, drawn: Drawn, size: int, offset: np.ndarray | None = None
 
 
 def replay_glm(
-    table: Table,
+    table: ReplayTable,
     call: str,
     n_plt: int,
     n_ssp: int,

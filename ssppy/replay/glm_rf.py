@@ -7,13 +7,13 @@ import numpy as np
 
 from ssppy.replay.irls import glm_fit
 from ssppy.replay.stages import StageFit, lengths, stage_fit
-from ssppy.replay.table import Drawn, Table
-from ssppy.results.rare_fit import RareFeatureReplay, rare_report
-from ssppy.sampling.rare import RareFeatures
-from ssppy.sampling.rare_criteria import RareOptions
+from ssppy.replay.table import Drawn, ReplayTable
+from ssppy.subsampling.rare_criteria import RareOptions
+from ssppy.subsampling.rare_features import RareFeatures
+from ssppy.subsampling.rare_result import RareFeatureReplay, rare_report
 
 
-def _fit(table: Table, drawn: Drawn, weighted: bool = True) -> StageFit:
+def _fit(table: ReplayTable, drawn: Drawn, weighted: bool = True) -> StageFit:
     """R does not always cap a chance at 1 before inverting it, and `drawn.expected` keeps that."""
     weights = 1 / drawn.expected if weighted else np.ones(len(drawn.rows))
     sample = table.sample(drawn.rows, weights)
@@ -29,7 +29,7 @@ def _capped_once(scores: np.ndarray, size: float, over: np.ndarray | None = None
     return scores / scores.mean()
 
 
-def _one_step_chances(table: Table, balance: np.ndarray, size: int, options: RareOptions) -> np.ndarray:
+def _one_step_chances(table: ReplayTable, balance: np.ndarray, size: int, options: RareOptions) -> np.ndarray:
     n, events = table.n, table.y == 1
     if options.balance_y_all:
         chances = size * balance / balance.sum()
@@ -46,7 +46,7 @@ def _one_step_chances(table: Table, balance: np.ndarray, size: int, options: Rar
     return chances
 
 
-def _pilot_chances(table: Table, balance: np.ndarray, n_plt: int, options: RareOptions) -> np.ndarray:
+def _pilot_chances(table: ReplayTable, balance: np.ndarray, n_plt: int, options: RareOptions) -> np.ndarray:
     scores, events = balance if options.balance_x_plt else np.ones(table.n), table.y == 1
     totals = (
         2 * np.where(events, scores[events].sum(), scores[~events].sum()) if options.balance_y_plt else scores.sum()
@@ -55,7 +55,7 @@ def _pilot_chances(table: Table, balance: np.ndarray, n_plt: int, options: RareO
 
 
 def _second_chances(
-    table: Table, scores: np.ndarray, pilot: Drawn, size: int, all_events: bool, control: Mapping[str, Any]
+    table: ReplayTable, scores: np.ndarray, pilot: Drawn, size: int, all_events: bool, control: Mapping[str, Any]
 ) -> np.ndarray:
     among = table.y == 0 if all_events else np.ones(table.n, bool)
     n, chances = np.count_nonzero(among), np.ones(table.n)
@@ -70,7 +70,7 @@ def _second_chances(
 
 
 def replay_glm_rf(
-    table: Table,
+    table: ReplayTable,
     call: str,
     n_plt: int,
     n_ssp: int,

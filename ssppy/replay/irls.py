@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ssppy.errors import FitError
-from ssppy.models.glm import Binomial, Glm
-from ssppy.models.rows import Sample
-from ssppy.replay.table import Table
+from ssppy.likelihoods.glm import Binomial, Glm
+from ssppy.replay.table import ReplayTable
+from ssppy.solvers.rows import Sample
 
 
 class Irls(NamedTuple):
@@ -16,7 +16,7 @@ class Irls(NamedTuple):
 
 
 def glm_fit(
-    table: Table, rows: np.ndarray, sample: Sample, start: np.ndarray | None = None, rescale: bool = True
+    table: ReplayTable, rows: np.ndarray, sample: Sample, start: np.ndarray | None = None, rescale: bool = True
 ) -> Irls:
     """With `rescale` the weights average 1, as svyglm makes them."""
     model: Glm = table.model

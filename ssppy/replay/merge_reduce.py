@@ -7,22 +7,22 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from ssppy.bayes.posterior import QUANTILES
 from ssppy.data.chunk import Chunk
 from ssppy.data.source import add
 from ssppy.errors import DataError, FitError, SsppyError
-from ssppy.formula.basis import Basis
 from ssppy.formula.dataset import Dataset
-from ssppy.formula.design import Design, tally_levels
 from ssppy.formula.frame import Frame
-from ssppy.formula.tally import Tally
-from ssppy.models.estimate import Estimate
-from ssppy.models.glm import glm_for
-from ssppy.models.least_squares import response_less_offset
-from ssppy.models.reduced import triangle
-from ssppy.results.merged_fit import BlockFit, Request
-from ssppy.results.posterior import QUANTILES
+from ssppy.formula.level_counts import LevelCounts
+from ssppy.inference.estimate import Estimate
+from ssppy.likelihoods.glm import glm_for
+from ssppy.matrix.basis import Basis
+from ssppy.matrix.design import Design, count_levels
+from ssppy.merge_reduce.blocks import over_consecutive
+from ssppy.merge_reduce.result import BlockFit, Request
 from ssppy.results.summary import Section
-from ssppy.sampling.blocks import over_consecutive
+from ssppy.solvers.least_squares import response_less_offset
+from ssppy.solvers.reduced import triangle
 
 _SINGULAR = 1e-7  # the tolerance of R's qr()
 
@@ -41,14 +41,14 @@ class ReplayedBayes(BlockFit):
 def replay_merge_reduce(dataset: Dataset, request: Request) -> BlockFit:
     if (size := request.obs_per_block) is None:
         raise SsppyError("replay=True needs obs_per_block, as R does.")
-    tally = dataset.fold(tally_levels, Tally.merge, "Counting rows")
-    if tally.n_incomplete:
-        raise DataError(f"{', '.join(sorted(tally.gaps))} has missing values, at which R stops.")
-    design = Design.from_tally(dataset.variables, tally)
+    level_counts = dataset.fold(count_levels, LevelCounts.merge, "Counting rows")
+    if level_counts.n_incomplete:
+        raise DataError(f"{', '.join(sorted(level_counts.missing))} has missing values, at which R stops.")
+    design = Design.from_tally(dataset.variables, level_counts)
     basis, names, p = Basis.original(design), design.names, len(design.names)
-    if min(size, tally.n) <= p:
+    if min(size, level_counts.n) <= p:
         raise SsppyError(f"obs_per_block and the data must have more rows than the model's {p} coefficients.")
-    edges = np.append(np.arange(0, tally.n, size), tally.n)
+    edges = np.append(np.arange(0, level_counts.n, size), level_counts.n)
     total, n, blocks = over_consecutive(dataset, edges, partial(_block, basis, request.approach), add)
     kind, fields = BlockFit, dict[str, Any](obs_per_block=size)
     if request.approach == "3":
@@ -67,7 +67,7 @@ def replay_merge_reduce(dataset: Dataset, request: Request) -> BlockFit:
         spread = (table["97.5%"] - table["2.5%"]).to_numpy()[:p] / (2 * stats.norm.isf(0.025))
         coef, cov, kind = table["mean"].to_numpy()[:p], np.diag(spread**2), ReplayedBayes
         fields["_table"] = table
-    dropped = [f"As in R, the last {tally.n - n} rows were left out."] if n < tally.n else []
+    dropped = [f"As in R, the last {level_counts.n - n} rows were left out."] if n < level_counts.n else []
     return kind(
         request,
         blocks,

@@ -7,11 +7,11 @@ import numpy as np
 
 from ssppy.errors import SsppyError
 from ssppy.replay.stages import cap_of, lengths, mixed
-from ssppy.replay.table import Drawn, Table
+from ssppy.replay.table import Drawn, ReplayTable
 
 
 def replay_quantreg(
-    table: Table,
+    table: ReplayTable,
     call: str,
     n_plt: int,
     n_ssp: int,

@@ -8,11 +8,11 @@ from scipy import special
 
 from ssppy.replay.irls import glm_fit
 from ssppy.replay.stages import cap_of, combined, lengths, mixed, stage_fit
-from ssppy.replay.table import Drawn, Table
-from ssppy.results.subsample_summary import composition_section
+from ssppy.replay.table import Drawn, ReplayTable
+from ssppy.results.sections import composition_section
 
 
-def _half_and_half(table: Table, n_plt: int) -> Drawn:
+def _half_and_half(table: ReplayTable, n_plt: int) -> Drawn:
     classes = [np.flatnonzero(table.y == value) for value in (0, 1)]
     sizes = [min(len(rows), n_plt / 2) for rows in classes]
     # The smaller of two unequal halves is taken whole, without spending random numbers.
@@ -28,7 +28,7 @@ def _half_and_half(table: Table, n_plt: int) -> Drawn:
 
 
 def replay_relogit(
-    table: Table,
+    table: ReplayTable,
     call: str,
     n_plt: int,
     n_ssp: int,

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from ssppy.errors import SsppyError
-from ssppy.models.rows import PairForms, Sample
 from ssppy.replay.stages import StageFit, cap_of, combined, inverted, mixed, stage_fit
-from ssppy.replay.table import Drawn, Table
-from ssppy.results.softmax_fit import SoftmaxReplay
-from ssppy.sampling.softmax_criteria import importance, local_uncertainty, score_length
+from ssppy.replay.table import Drawn, ReplayTable
+from ssppy.solvers.rows import PairForms, Sample
+from ssppy.subsampling.softmax_criteria import importance, local_uncertainty, score_length
+from ssppy.subsampling.softmax_result import SoftmaxReplay
 
 
-def _fit(table: Table, drawn: Drawn, offset: np.ndarray | None = None) -> StageFit:
+def _fit(table: ReplayTable, drawn: Drawn, offset: np.ndarray | None = None) -> StageFit:
     size = len(drawn.rows)
     v = size / (table.n * drawn.expected) if offset is None else np.ones(size)
     sample = table.sample(drawn.rows, v, offset)
@@ -22,7 +22,7 @@ def _fit(table: Table, drawn: Drawn, offset: np.ndarray | None = None) -> StageF
 
 
 def replay_softmax(
-    table: Table,
+    table: ReplayTable,
     call: str,
     n_plt: int,
     n_ssp: int,

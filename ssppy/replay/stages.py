@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ssppy.errors import FitError, SsppyError
-from ssppy.models.model import Model
-from ssppy.models.rows import Sample, outer, stacked_gram
+from ssppy.likelihoods.model import Model
+from ssppy.solvers.rows import Sample, outer, stacked_gram
 
 
 class StageFit(NamedTuple):

@@ -9,22 +9,22 @@ import numpy as np
 from ssppy.data.chunk import Chunk
 from ssppy.data.source import add
 from ssppy.errors import DataError, FitError, SsppyError
-from ssppy.formula.basis import Basis, independent_columns
 from ssppy.formula.dataset import Dataset
-from ssppy.formula.design import Design
 from ssppy.formula.frame import WEIGHTS, Frame
-from ssppy.formula.tally import CLASS, Tally, discrete_columns
-from ssppy.models.estimate import Estimate
-from ssppy.models.model import Model, Observed
-from ssppy.models.rows import Sample
-from ssppy.models.solver import Solver
+from ssppy.formula.level_counts import CLASS, LevelCounts, discrete_columns
+from ssppy.inference.estimate import Estimate
+from ssppy.inference.solver import Solver
+from ssppy.likelihoods.model import Model, Response
+from ssppy.matrix.basis import Basis, independent_columns
+from ssppy.matrix.design import Design
+from ssppy.replay.result import ReplayFit
 from ssppy.replay.stream import RStream
-from ssppy.results.replay_fit import ReplayFit
-from ssppy.results.subsample_summary import size_section, usage_notes
-from ssppy.sampling.estimator import Estimator
+from ssppy.results.sections import size_section, usage_notes
 from ssppy.sampling.pool import Draw, Pool
-from ssppy.sampling.stage import Chance
+from ssppy.sampling.stage import InclusionProbability
 from ssppy.sampling.survey import surveyed
+from ssppy.solvers.rows import Sample
+from ssppy.subsampling.estimator import Estimator
 
 MAX_CELLS = 500_000_000
 
@@ -35,7 +35,7 @@ class Drawn(NamedTuple):
     replaced: bool = False
 
 
-class Table:
+class ReplayTable:
     """The usable rows, with the random stream that draws from them."""
 
     def __init__(
@@ -55,9 +55,9 @@ class Table:
         chunks = dataset.fold(lambda frame: [frame.chunk], add)
         self.dataset, self.frame = dataset, Frame(dataset.variables, Chunk.concatenate(chunks))
         columns = discrete_columns(self.frame, binary=True) | {CLASS: model.survey_classes(self.frame)}
-        self.tally = Tally.of(self.frame, columns)
-        self.design = Design.from_tally(dataset.variables, self.tally)
-        self.model, self.strata = surveyed(model, self.design, self.tally)
+        self.level_counts = LevelCounts.of(self.frame, columns)
+        self.design = Design.from_tally(dataset.variables, self.level_counts)
+        self.model, self.strata = surveyed(model, self.design, self.level_counts)
         self.solver, self.basis, self.n = (
             solver_type(self.model),
             Basis.original(self.design),
@@ -79,7 +79,7 @@ class Table:
 
     def sample(self, rows: np.ndarray, weights: Any = 1.0, offset: np.ndarray | None = None) -> Sample:
         """Some rows in R's own columns."""
-        observed = Observed(self.y[rows], np.broadcast_to(weights, len(rows)).astype(float), offset)
+        observed = Response(self.y[rows], np.broadcast_to(weights, len(rows)).astype(float), offset)
         return Sample(self.basis, self.block.take(rows), observed)
 
     def standardised(self, rows: np.ndarray, sample: Sample) -> Sample:
@@ -113,7 +113,7 @@ class Table:
         """Among `fields`, those named coef_* and cov_* are given labels."""
         distinct, first, times = np.unique(last.rows, return_index=True, return_counts=True)
         # For refine(): a row expected more than once gets the same weight as one drawn for certain.
-        draw = Draw(times, last.replaced, Chance(last.expected[first]), [])
+        draw = Draw(times, last.replaced, InclusionProbability(last.expected[first]), [])
         estimator = Estimator(self.solver, self.design, Pool(self.dataset.variables, self.frame.take(distinct), [draw]))
         note = "This is a replay of R's subsampling 0.4.0. Its intervals are R's, and may not cover."
         details = {
@@ -124,7 +124,7 @@ class Table:
                 size_section(self.n, size, len(last.rows), len(distinct)),
                 *fields.pop("more_sections", []),
             ],
-            "notes": [note, *self.notes, *usage_notes(self.tally)],
+            "notes": [note, *self.notes, *usage_notes(self.level_counts)],
             "index_plt": self.frame.positions(np.empty(0, int) if pilot is None else pilot.rows),
             "index_ssp": self.frame.positions(last.rows),
             "subsample_size_expect": size,

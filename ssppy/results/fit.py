@@ -9,11 +9,11 @@ from scipy import stats
 
 from ssppy.errors import DataError, SsppyError
 from ssppy.formula.dataset import Dataset, other_data
-from ssppy.models.estimate import ALIASED, NOT_ESTIMABLE, Estimate
-from ssppy.models.model import Model
+from ssppy.inference.estimate import ALIASED, NOT_ESTIMABLE, Estimate
+from ssppy.inference.hypotheses import for_statsmodels
+from ssppy.likelihoods.model import Model
 from ssppy.options import check_choice, check_range, public, suggestion
 from ssppy.results import plots
-from ssppy.results.hypotheses import for_statsmodels
 from ssppy.results.predict import for_prediction, linear_predictions
 from ssppy.results.summary import Section, Summarised, Summary
 
@@ -49,8 +49,8 @@ class Fit(Summarised):
         self.__dict__.update(fields)
 
     def __getstate__(self) -> dict[str, Any]:
-        travels = self._dataset is not None and self._dataset.source.travels
-        return self.__dict__ | {"_dataset": self._dataset if travels else None}
+        picklable = self._dataset is not None and self._dataset.source.picklable
+        return self.__dict__ | {"_dataset": self._dataset if picklable else None}
 
     def __getattr__(self, name: str) -> Any:
         if hasattr(type(self), name):

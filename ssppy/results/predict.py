@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from ssppy.data.source import add
-from ssppy.formula.basis import Basis
 from ssppy.formula.dataset import Dataset, other_data
 from ssppy.formula.frame import Frame
-from ssppy.models.estimate import Estimate
-from ssppy.models.rows import PairForms, predictors
+from ssppy.inference.estimate import Estimate
+from ssppy.matrix.basis import Basis
+from ssppy.solvers.rows import PairForms, predictors
 
 
 def for_prediction(estimate: Estimate, data: Any) -> Dataset:

@@ -14,8 +14,8 @@ from ssppy.data.chunk import Chunk
 from ssppy.data.source import add
 from ssppy.formula.dataset import Dataset
 from ssppy.formula.frame import Frame
-from ssppy.formula.tally import Group
-from ssppy.sampling.stage import Chance, Stage
+from ssppy.formula.level_counts import Group
+from ssppy.sampling.stage import InclusionProbability, Stage
 from ssppy.sampling.strata import Strata, chance_of
 from ssppy.sampling.uniforms import RowUniforms
 
@@ -40,8 +40,8 @@ class ScoredChances:
         ]
         return np.max(tops, axis=0) if tops else 0.0
 
-    def __call__(self, frame: Frame, classes: np.ndarray | None) -> Chance:
-        return Chance(self.scale * self.scores(frame, classes), self.top_up(frame))
+    def __call__(self, frame: Frame, classes: np.ndarray | None) -> InclusionProbability:
+        return InclusionProbability(self.scale * self.scores(frame, classes), self.top_up(frame))
 
 
 def solve_scale(scores: np.ndarray, size: float, weights: np.ndarray | None = None, rest: float = 0.0) -> float:

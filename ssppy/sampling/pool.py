@@ -9,9 +9,9 @@ import numpy as np
 
 from ssppy.data.chunk import Chunk
 from ssppy.formula.frame import Frame, Variables
-from ssppy.models.model import Model
-from ssppy.models.rows import Sample
-from ssppy.sampling.stage import Chance, Stage
+from ssppy.likelihoods.model import Model
+from ssppy.sampling.stage import InclusionProbability, Stage
+from ssppy.solvers.rows import Sample
 
 
 class Draw(NamedTuple):
@@ -19,8 +19,8 @@ class Draw(NamedTuple):
 
     times: np.ndarray
     with_replacement: bool
-    chance: Chance
-    by_class: list[Chance]  # had each row been of each class; empty unless a conditional fit needs it
+    chance: InclusionProbability
+    by_class: list[InclusionProbability]  # had each row been of each class; empty unless a conditional fit needs it
 
 
 @dataclass(frozen=True)
@@ -49,8 +49,8 @@ class Pool:
         """The rows of some stages, as if the others had not been drawn."""
         kept = np.flatnonzero(sum(draw.times for draw in self.draws[stages]))
 
-        def at(chance: Chance) -> Chance:
-            return Chance(chance.rate[kept], np.broadcast_to(chance.floor, len(self.rows))[kept])
+        def at(chance: InclusionProbability) -> InclusionProbability:
+            return InclusionProbability(chance.rate[kept], np.broadcast_to(chance.floor, len(self.rows))[kept])
 
         draws = [
             Draw(draw.times[kept], draw.with_replacement, at(draw.chance), list(map(at, draw.by_class)))
@@ -62,7 +62,7 @@ class Pool:
         """Positions in the data, each as often as it was drawn."""
         return np.repeat(self.rows.positions(), sum(draw.times for draw in self.draws))
 
-    def _expected(self, chances: Sequence[Chance], growth: float) -> list[np.ndarray]:
+    def _expected(self, chances: Sequence[InclusionProbability], growth: float) -> list[np.ndarray]:
         """`growth` enlarges the last stage."""
         last = len(chances) - 1
         times = [chance.expected(growth if at == last else 1) for at, chance in enumerate(chances)]

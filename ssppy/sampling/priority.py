@@ -13,15 +13,15 @@ from ssppy.data.chunk import Chunk
 from ssppy.formula.dataset import Dataset
 from ssppy.formula.frame import Frame
 from ssppy.sampling.draw import Scores
-from ssppy.sampling.leaders import leaders, union
-from ssppy.sampling.stage import Chance, Stage
+from ssppy.sampling.stage import InclusionProbability, Stage
+from ssppy.sampling.top_k import top_k, union
 from ssppy.sampling.uniforms import RowUniforms
 
 
 def priority_draw(dataset: Dataset, scores: Scores, size: int, reserved: Chunk, rng: np.random.Generator) -> Stage:
     """`size` rows, which must be fewer than all. Those `reserved` are among them for certain."""
     uniforms, certain = RowUniforms.drawn_from(rng), reserved.positions()
-    rows, (ranked,), (keys,) = leaders(dataset, partial(_priorities, scores, uniforms), [size + 1])
+    rows, (ranked,), (keys,) = top_k(dataset, partial(_priorities, scores, uniforms), [size + 1])
     *drawn, left_out = np.flatnonzero(~np.isin(rows.positions(ranked), certain))[: size - len(certain) + 1]
     return Stage(union(reserved, rows.take(ranked[drawn])), partial(_chances, scores, -keys[left_out], certain))
 
@@ -30,5 +30,7 @@ def _priorities(scores: Scores, uniforms: RowUniforms, frame: Frame) -> Iterator
     yield uniforms.of(frame) / scores(frame, None), True
 
 
-def _chances(scores: Scores, scale: float, reserved: np.ndarray, frame: Frame, classes: np.ndarray | None) -> Chance:
-    return Chance(scale * scores(frame, None), np.isin(frame.positions(), reserved).astype(float))
+def _chances(
+    scores: Scores, scale: float, reserved: np.ndarray, frame: Frame, classes: np.ndarray | None
+) -> InclusionProbability:
+    return InclusionProbability(scale * scores(frame, None), np.isin(frame.positions(), reserved).astype(float))

@@ -10,7 +10,7 @@ from ssppy.data.chunk import Chunk
 from ssppy.formula.frame import Frame
 
 
-class Chance(NamedTuple):
+class InclusionProbability(NamedTuple):
     """Rows' chances in one draw, in the part that grows with the draw's size and the part that does not."""
 
     rate: np.ndarray  # not yet capped at 1
@@ -24,5 +24,7 @@ class Chance(NamedTuple):
 @dataclass(frozen=True)
 class Stage:
     rows: Chunk
-    chances: Callable[[Frame, np.ndarray | None], Chance]  # of any usable rows; given classes, were they of those
+    chances: Callable[
+        [Frame, np.ndarray | None], InclusionProbability
+    ]  # of any usable rows; given classes, were they of those
     times: np.ndarray | None = None  # how often each row was drawn, if with replacement

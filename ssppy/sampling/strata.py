@@ -7,7 +7,7 @@ import numpy as np
 
 from ssppy.data.columns import Coded, as_coded
 from ssppy.formula.frame import Frame
-from ssppy.formula.tally import CLASS, Group, Tally, cell_codes
+from ssppy.formula.level_counts import CLASS, Group, LevelCounts, cell_codes
 
 
 @dataclass(frozen=True)
@@ -18,12 +18,14 @@ class Strata:
     counts: dict[Group, np.ndarray]  # cells by classes
 
     @classmethod
-    def of(cls, tally: Tally, class_map: np.ndarray | None = None) -> "Strata":
+    def of(cls, level_counts: LevelCounts, class_map: np.ndarray | None = None) -> "Strata":
         """`class_map` has a row for each class that the tally counted, marking the class that it becomes."""
-        counts = {group: table.reshape(-1, table.shape[-1]) for group, table in tally.counts.items() if table.size}
+        counts = {
+            group: table.reshape(-1, table.shape[-1]) for group, table in level_counts.counts.items() if table.size
+        }
         if class_map is not None:
             counts = {group: table @ class_map for group, table in counts.items()}
-        return cls({label: axis.levels for label, axis in tally.axes.items() if label != CLASS}, counts)
+        return cls({label: axis.levels for label, axis in level_counts.axes.items() if label != CLASS}, counts)
 
     def cells(self, frame: Frame, group: Group, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         def codes(label: str) -> np.ndarray:

@@ -10,11 +10,11 @@ import numpy as np
 from ssppy.data.chunk import Chunk
 from ssppy.data.columns import Coded
 from ssppy.formula.dataset import Dataset
-from ssppy.formula.design import Design
 from ssppy.formula.frame import Frame, Variables
-from ssppy.formula.tally import CLASS, MAX_COLUMNS, Tally, discrete_columns, too_wide
-from ssppy.models.model import Model
-from ssppy.sampling.stage import Chance, Stage
+from ssppy.formula.level_counts import CLASS, MAX_COLUMNS, LevelCounts, discrete_columns, too_wide
+from ssppy.likelihoods.model import Model
+from ssppy.matrix.design import Design
+from ssppy.sampling.stage import InclusionProbability, Stage
 from ssppy.sampling.strata import Strata, chance_of
 from ssppy.sampling.uniforms import LazyUniforms, RowUniforms
 
@@ -35,8 +35,8 @@ class PilotChances:
         floors = {group: chance_of(PILOT_FLOOR, counts) for group, counts in self.strata.counts.items()}
         return {group: np.where(table > self.by_class, table, 0) for group, table in floors.items()}
 
-    def __call__(self, frame: Frame, classes: np.ndarray) -> Chance:
-        return Chance(self._of_rows(frame, classes, slice(None)))
+    def __call__(self, frame: Frame, classes: np.ndarray) -> InclusionProbability:
+        return InclusionProbability(self._of_rows(frame, classes, slice(None)))
 
     def _of_rows(self, frame: Frame, classes: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
         floors, classes = self._floors(), classes[rows].astype(np.intp)
@@ -67,7 +67,7 @@ class PilotChances:
 class Survey:
     """Counts only grow as rows are read, so chances only fall: the rows kept so far include the pilot."""
 
-    tally: Tally
+    level_counts: LevelCounts
     chunks: list[Chunk]
     uniforms: np.ndarray
     last_pruned: int = 0
@@ -88,7 +88,7 @@ def pilot_chances(strata: Strata, size: float, balanced: bool, least_classes: in
 def survey(dataset: Dataset, classify: Classify, size: float, balanced: bool, uniforms: RowUniforms) -> Survey:
     """Keep what any pilot of `size` rows could need, whether or not it is `balanced` over two or more classes."""
     found = dataset.fold(*survey_steps(dataset.variables, classify, size, balanced, uniforms), "Surveying")
-    found.tally.require_rows()
+    found.level_counts.require_rows()
     return found
 
 
@@ -100,45 +100,45 @@ def survey_steps(
     return partial(_survey_frame, classify, chances, uniforms), partial(_merge, variables, classify, chances)
 
 
-def surveyed(model: Model, design: Design, tally: Tally) -> tuple[Any, Strata]:
+def surveyed(model: Model, design: Design, level_counts: LevelCounts) -> tuple[Any, Strata]:
     """The model once it knows its classes, and the tally's strata split by those."""
-    counted, used = tally.axes[CLASS].levels, tally.used_levels(CLASS)
-    model, becomes = model.knowing(used, str(design.variables.response))
+    counted, used = level_counts.axes[CLASS].levels, level_counts.used_levels(CLASS)
+    model, becomes = model.with_classes(used, str(design.variables.response))
     if model.k * len(design.names) > MAX_COLUMNS:
         raise too_wide(
             f"The response {design.variables.response!r}, with {len(design.names)} columns per {model.output_name},"
         )
     class_map = np.zeros((len(counted), len(model.classes)), int)
     class_map[[counted.index(level) for level in used], becomes] = 1
-    return model, Strata.of(tally, class_map)
+    return model, Strata.of(level_counts, class_map)
 
 
-def _highest_chances(size: float, balanced: bool, tally: Tally) -> PilotChances:
-    return pilot_chances(Strata.of(tally), size, balanced, least_classes=2)
+def _highest_chances(size: float, balanced: bool, level_counts: LevelCounts) -> PilotChances:
+    return pilot_chances(Strata.of(level_counts), size, balanced, least_classes=2)
 
 
 def _survey_frame(
-    classify: Classify, chances: Callable[[Tally], PilotChances], uniforms: RowUniforms, frame: Frame
+    classify: Classify, chances: Callable[[LevelCounts], PilotChances], uniforms: RowUniforms, frame: Frame
 ) -> Survey:
     classes = classify(frame)
-    tally = Tally.of(frame, discrete_columns(frame, binary=True) | {CLASS: classes})
+    level_counts = LevelCounts.of(frame, discrete_columns(frame, binary=True) | {CLASS: classes})
     drawn = uniforms.lazily(frame)
-    kept = chances(tally).select(frame, classes.codes, drawn)
-    return Survey(tally, [frame.take(kept)], drawn[kept], len(kept))
+    kept = chances(level_counts).select(frame, classes.codes, drawn)
+    return Survey(level_counts, [frame.take(kept)], drawn[kept], len(kept))
 
 
 def _merge(
     variables: Variables,
     classify: Classify,
-    chances: Callable[[Tally], PilotChances],
+    chances: Callable[[LevelCounts], PilotChances],
     left: Survey,
     right: Survey,
 ) -> Survey:
     uniforms = np.concatenate([left.uniforms, right.uniforms])
-    merged = Survey(left.tally.merge(right.tally), left.chunks + right.chunks, uniforms, left.last_pruned)
+    merged = Survey(left.level_counts.merge(right.level_counts), left.chunks + right.chunks, uniforms, left.last_pruned)
     if len(uniforms) < max(3 * merged.last_pruned, 20_000):
         return merged
     frame = Frame(variables, Chunk.concatenate(merged.chunks), checked=())
-    classes = classify(frame).codes_in(merged.tally.axes[CLASS].levels)
-    kept = chances(merged.tally).select(frame, classes, uniforms)
+    classes = classify(frame).codes_in(merged.level_counts.axes[CLASS].levels)
+    kept = chances(merged.level_counts).select(frame, classes, uniforms)
     return replace(merged, chunks=[frame.take(kept)], uniforms=uniforms[kept], last_pruned=len(kept))

@@ -9,7 +9,7 @@ import pytest
 
 import ssppy
 from ssppy.formula.dataset import open_dataset
-from ssppy.formula.design import Design
+from ssppy.matrix.design import Design
 from tests.helpers import REFERENCE, evaluated, formula_frame
 
 CASES = json.loads((REFERENCE / "formulas.json").read_text())

@@ -1,0 +1,1 @@
+"""`coreset` and `screen_variables`: rows and variables chosen by their sensitivity."""

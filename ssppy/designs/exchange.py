@@ -1,0 +1,151 @@
+"""The best `size` rows among candidates in memory, by the determinant of their information."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from ssppy.errors import DataError
+from ssppy.matrix.basis import Basis
+from ssppy.matrix.block import Block
+
+_SHORTLIST = 120  # rows on each side, between which every swap is tried
+
+
+def log_det(information: np.ndarray) -> float:
+    sign, value = np.linalg.slogdet(information)
+    return float(value) if sign > 0 else -np.inf
+
+
+def inverse_of(information: np.ndarray, ridge: float = 1e-13) -> np.ndarray:
+    if not np.isfinite(information).all():
+        raise DataError("The data holds values so large that their squares overflow. Rescale its columns.")
+    while True:
+        try:
+            damped = information + np.diag(ridge * np.diag(information) + ridge**2)
+            root = linalg.lapack.dtrtri(np.linalg.cholesky(damped), lower=True)[0]
+            return root.T @ root
+        except linalg.LinAlgError:
+            ridge *= 100
+
+
+def top_sum(values: np.ndarray, count: int) -> float:
+    return float(np.partition(values, -count)[-count:].sum())
+
+
+def _onto_shares(values: np.ndarray, scales: np.ndarray, total: int) -> np.ndarray:
+    """`values` less a multiple of `scales`, clipped to [0, 1] and summing to `total`, by Newton's steps."""
+    low, high, shift = ((values - 1) / scales).min(), (values / scales).max(), 0.0
+    for _ in range(200):
+        shares = np.clip(values - shift * scales, 0, 1)
+        if abs(excess := shares.sum() - total) < 1e-10 * total:
+            break
+        low, high = (shift, high) if excess > 0 else (low, shift)
+        shift += excess / max(scales @ ((shares > 0) & (shares < 1)), 1e-100)
+        shift = shift if low < shift < high else (low + high) / 2
+    return shares
+
+
+@dataclass(frozen=True)
+class Candidates:
+    basis: Basis
+    block: Block
+
+    def only(self, rows: np.ndarray) -> "Candidates":
+        return Candidates(self.basis, self.block.take(rows))
+
+    def information(self, shares: np.ndarray) -> np.ndarray:
+        used = np.flatnonzero(shares > 0)
+        if len(used) > len(shares) // 2:
+            return self.block.gram(shares)
+        return self.only(used).block.gram(shares[used])
+
+    def sensitivities(self, information: np.ndarray) -> np.ndarray:
+        return self.basis.quadratic(inverse_of(information))(self.block)
+
+    def relaxed(self, size: int, start: np.ndarray, tolerance: float) -> np.ndarray:
+        """The best design that may take part of a row, by projected gradients with spectral steps.
+
+        By the equivalence theorem it is best when its `size` highest sensitivities sum to the rank.
+        """
+        if size >= len(start):
+            return np.ones(len(start))
+        shares = best = _onto_shares(start, np.ones(len(start)), size)
+        information, least = self.information(shares), np.inf
+        gradient, recent = self.sensitivities(information), [log_det(information)]
+        step = size / len(self.basis)
+        for steps in range(400):
+            if (gap := top_sum(gradient, size) / len(self.basis) - 1) < least:
+                best, least = shares, gap
+            # The last digit can take hundreds of steps where many rows nearly tie, and buys next to nothing.
+            if least < tolerance * min(1 + (steps / 25) ** 2, 8):
+                break
+            # Steps in proportion to shares move a kind of row as fast whether it has few copies or many.
+            scales = shares + 0.01 * size / len(shares)
+            level = np.partition(gradient, -size)[-size]
+            target = _onto_shares(shares + step * scales * (gradient - level), scales, size)
+            move, change, length = target - shares, self.information(target) - information, 1.0
+            slope = gradient @ move
+            while (value := log_det(information + length * change)) < min(recent[-8:]) + 1e-4 * length * slope:
+                if (length := length / 2) < 1e-9:
+                    return best
+            shares, information = shares + length * move, information + length * change
+            before, gradient = gradient, self.sensitivities(information)
+            if not (bend := move @ (before - gradient)) > 0:
+                break
+            step = min(length * (move @ (move / scales)) / bend, 1e6 * size)
+            recent.append(value)
+        return best
+
+    def rounded(self, shares: np.ndarray, size: int) -> np.ndarray:
+        """A mask of whole rows. Like rows are put side by side, so that each kind keeps its total share."""
+        part = np.flatnonzero((shares > 0) & (shares < 1))
+        block = self.only(part).block
+        along = np.cos(np.arange(len(block.dense))) @ block.dense
+        by_size = sorted(zip(block.cells, block.spans), key=lambda pair: pair[1].stop - pair[1].start)
+        part = part[np.lexsort([along, *(codes for (codes, _), _ in by_size)])]
+        score = shares.copy()
+        score[part] += np.diff(np.floor(np.cumsum(shares[part]) + 0.5), prepend=0)
+        chosen = np.zeros(len(shares), bool)
+        chosen[np.argsort(-score, kind="stable")[:size]] = True
+        return chosen
+
+    def exchanged(self, chosen: np.ndarray, prior: np.ndarray) -> np.ndarray:
+        """Swap rows while a swap raises the determinant. A trace of `prior` mends a singular design."""
+        chosen = chosen.copy()
+        for _ in range(50 + len(self.basis) // 4):
+            information = self.information(chosen.astype(float)) + 1e-8 * prior
+            sensitivity = self.sensitivities(information)
+            inside, outside = _shortlist(sensitivity, chosen), _shortlist(-sensitivity, ~chosen)
+            rows = np.concatenate([inside, outside])
+            x = self.only(rows).block.matrix()
+            kernel = x @ inverse_of(information) @ x.T
+            if not len(outside) or not _swap(kernel, rows, len(inside), 1e-7 * len(self.basis) ** 0.5):
+                break
+            chosen[rows] = np.arange(len(rows)) < len(inside)
+        return chosen
+
+
+def _shortlist(values: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """The lowest rows, with at most two of each value, so that duplicates do not crowd the rest out."""
+    rows = np.flatnonzero(among)
+    rows = rows[np.argsort(values[rows].astype(np.float32), kind="stable")]
+    sorted_values = values[rows].astype(np.float32)
+    repeated = np.zeros(len(rows), bool)
+    repeated[2:] = sorted_values[2:] == sorted_values[:-2]
+    return np.concatenate([rows[~repeated], rows[repeated]])[:_SHORTLIST]
+
+
+def _swap(kernel: np.ndarray, rows: np.ndarray, k: int, least_gain: float) -> int:
+    """Fedorov's exchange between the first `k` of `rows` and the others, in place. Returns the swaps made."""
+    for swaps in range(k):
+        own = np.diag(kernel)
+        ratios = np.outer(1 - own[:k], 1 + own[k:]) + kernel[:k, k:] ** 2
+        leaving, entering = np.unravel_index(ratios.argmax(), ratios.shape)
+        if ratios[leaving, entering] < 1 + least_gain:
+            return swaps
+        pair = [int(leaving), k + int(entering)]
+        kernel -= kernel[:, pair] @ np.linalg.solve(kernel[np.ix_(pair, pair)] + np.diag([-1, 1]), kernel[pair])
+        rows[pair], kernel[pair] = rows[pair[::-1]], kernel[pair[::-1]]
+        kernel[:, pair] = kernel[:, pair[::-1]]
+    return k

@@ -1,0 +1,1 @@
+"""Each row's log-likelihood, score and curvature. Nothing here knows about solvers or sampling."""

@@ -1,0 +1,95 @@
+"""Multinomial logistic regression, with the first class as the baseline."""
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+from scipy import special
+
+from ssppy.data.columns import Coded, as_coded
+from ssppy.errors import DataError, FormulaError
+from ssppy.formula.frame import Frame
+from ssppy.formula.level_counts import MAX_COLUMNS, too_wide
+from ssppy.likelihoods.model import Model, Response
+from ssppy.solvers.rows import outer
+
+
+class Softmax(Model):
+    output_name = "class"
+    can_separate = canonical = True
+
+    def __init__(self, classes: Sequence[Hashable] = ()) -> None:
+        self.classes, self.outputs = classes, classes[1:]
+
+    def describe(self) -> str:
+        return f"softmax over {len(self.classes)} classes, against the baseline {self.classes[0]!r}"
+
+    def survey_classes(self, frame: Frame) -> Coded:
+        label = frame.variables.response
+        if frame.variables.offsets or isinstance(frame.response, dict):
+            raise FormulaError("A softmax model takes one column of classes as its response, and no offset().")
+        if isinstance(frame.response, np.ndarray) and frame.response.dtype.kind == "f":
+            frame.require(frame.y == np.rint(frame.y), label, frame.y, "classes are whole numbers or text")
+        classes = as_coded(frame.response)
+        if len(classes.levels) > MAX_COLUMNS:
+            raise too_wide(f"The response {label!r}")
+        return classes
+
+    def with_classes(self, levels: Sequence[Hashable], name: str) -> tuple[Model, list[int]]:
+        if len(levels) < 2:
+            raise DataError(f"The response {name} is {levels[0]!r} in every row used, so there is nothing to fit.")
+        return Softmax(list(levels)), list(range(len(levels)))
+
+    def observe(self, frame: Frame) -> Response:
+        response = as_coded(frame.response)
+        codes = response.codes_in(self.classes)
+        if codes.min(initial=0) < 0:
+            raise DataError(f"The class {response.levels[response.codes[codes.argmin()]]!r} is new to this fit.")
+        return Response(codes, frame.weights, None)
+
+    def class_of(self, y: np.ndarray) -> np.ndarray:
+        return y
+
+    def mean(self, eta: np.ndarray) -> np.ndarray:
+        """Every class's probability, the baseline's first."""
+        every = _with_baseline(eta)
+        every -= every.max(axis=0)
+        np.exp(every, out=every)
+        return np.divide(every, every.sum(axis=0), out=every)
+
+    def mean_limits(self, eta: np.ndarray, cov: np.ndarray, quantile: float) -> tuple[np.ndarray, np.ndarray]:
+        p = self.mean(eta)
+        slopes = self.jacobian(eta) / (p * (1 - p))[:, None]  # of each class's log-odds against all the others
+        margin = quantile * np.sqrt(np.einsum("can,abn,cbn->cn", slopes, cov, slopes))
+        return special.expit(special.logit(p) - margin), special.expit(special.logit(p) + margin)
+
+    def jacobian(self, eta: np.ndarray) -> np.ndarray:
+        """How each class's probability moves with each predictor."""
+        p = self.mean(eta)
+        jacobian = -outer(p, p[1:])
+        jacobian[np.arange(1, len(p)), np.arange(len(eta))] += p[1:]
+        return jacobian
+
+    def loss(self, eta: np.ndarray, observed: Response) -> float:
+        every = _with_baseline(eta)
+        every -= every.max(axis=0)
+        own = np.take_along_axis(every, observed.y[None].astype(np.intp), axis=0)[0]
+        return observed.weighted(np.log(np.exp(every).sum(axis=0)) - own).sum()
+
+    def score(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return (y == np.arange(1, len(eta) + 1, dtype=y.dtype)[:, None]) - self.mean(eta)[1:]
+
+    def curvature(self, eta: np.ndarray) -> np.ndarray:
+        return self.jacobian(eta)[1:]
+
+    def null_predictor(self, observed: Response) -> np.ndarray:
+        totals = np.bincount(observed.y, observed.weights, len(self.classes))
+        logs = np.log(totals + 1e-9 * totals.sum())
+        return logs[1:] - logs[0]
+
+    def to_sum_zero(self) -> np.ndarray:
+        """Maps coefficients against the baseline to ones that sum to zero over all classes."""
+        return np.eye(self.k + 1)[:, 1:] - 1 / (self.k + 1)
+
+
+def _with_baseline(eta: np.ndarray) -> np.ndarray:
+    return np.concatenate([np.zeros((1, eta.shape[1])), eta])

@@ -1,0 +1,160 @@
+"""The frozen design: which columns the model matrix X has, and how a frame's rows fill them.
+
+X is never built in a pass. It is held as X = Z E. Z has a column of ones, the numeric columns, and for each
+term with factors an indicator per cell, kept as codes. The small matrix E holds the contrasts.
+"""
+
+import functools
+import itertools
+import math
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ssppy.data.columns import as_coded
+from ssppy.errors import DataError, FormulaError
+from ssppy.formula.contrasts import coding
+from ssppy.formula.dataset import Dataset
+from ssppy.formula.frame import Frame, Variables
+from ssppy.formula.functions import as_text, spelled
+from ssppy.formula.level_counts import MAX_COLUMNS, LevelCounts, cell_codes, discrete_columns, too_wide
+
+Product = tuple[tuple[str, str | None], ...]  # numeric variables to multiply; a key picks one of poly()'s columns
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """Columns of Z that are an indicator per cell of `factors`, times a product of numbers."""
+
+    factors: tuple[str, ...]
+    product: Product
+    size: int
+
+
+class Design:
+    def __init__(self, variables: Variables, levels: dict[str, list[Hashable]], ordered: set[str]) -> None:
+        self.variables, self.levels, self._ordered = variables, levels, ordered
+        self.names: list[str] = ["Intercept"] if variables.intercept else []
+        self.term_columns: dict[str, range] = {}
+        self.codings: dict[tuple[str, ...], dict[str, np.ndarray]] = {}  # by term: its factors' contrasts
+        self.numeric: list[Product] = []
+        self.lookups: list[Lookup] = []
+        self.numeric_columns: list[int] = []  # where each of those stands in X
+        self._tables: list[tuple[np.ndarray, np.ndarray]] = []
+        for term, reduced in zip(variables.terms, _reduced_factors(variables)):
+            self._add_term(term, reduced)
+        if not self.names:
+            raise FormulaError(f"The formula {variables.formula!r} leaves the model with no columns.")
+
+    @classmethod
+    def from_tally(cls, variables: Variables, level_counts: LevelCounts) -> "Design":
+        level_counts.require_rows()
+        levels = {label: level_counts.used_levels(label) for label in variables.factors}
+        # As in R, a logical keeps both its levels, so that a constant one is aliased rather than refused.
+        levels |= {label: [False, True] for label in levels if level_counts.axes[label].kind == "logical"}
+        return cls(variables, levels, {label for label in levels if level_counts.axes[label].kind == "ordered"})
+
+    @classmethod
+    def learn(cls, dataset: Dataset) -> "Design":
+        """Costs a pass only if the formula has factors."""
+        if not dataset.variables.factors:
+            return cls(dataset.variables, {}, set())
+        return cls.from_tally(dataset.variables, dataset.fold(count_levels, LevelCounts.merge, "Finding levels"))
+
+    def _add_term(self, term: tuple[str, ...], reduced: set[str]) -> None:
+        factors = tuple(label for label in term if label in self.levels)
+        keys = {label: self._keys(label) for label in term if label not in factors}
+        widths = [len(keys[v]) if v in keys else len(self.levels[v]) - (v in reduced) for v in term]
+        if len(self.names) + math.prod(widths) > MAX_COLUMNS:
+            raise too_wide(f"The term {':'.join(term)!r}")
+        codings = {label: self._coding(label, label in reduced) for label in factors}
+        names = [
+            codings[v][1] if v in codings else [v if key is None else f"{v}[{key}]" for key in keys[v]] for v in term
+        ]
+        self.codings[term] = {label: matrix for label, (matrix, _) in codings.items()}
+        first = len(self.names)
+        # As in R, the first variable of a term changes fastest.
+        self.names += [":".join(reversed(parts)) for parts in itertools.product(*reversed(names))]
+        self.term_columns[":".join(term)] = range(first, len(self.names))
+        columns = np.arange(first, len(self.names)).reshape([len(each) for each in names], order="F")
+        table: Any = np.ones((1, 1))
+        for matrix in self.codings[term].values():
+            table = np.kron(table, matrix)
+        for chosen in itertools.product(*(enumerate(each) for each in keys.values())):
+            product = tuple((label, key) for label, (_, key) in zip(keys, chosen))
+            at = {label: position for label, (position, _) in zip(keys, chosen)}
+            targets = columns[tuple(at.get(label, slice(None)) for label in term)]
+            if factors:
+                self.lookups.append(Lookup(factors, product, len(table)))
+                self._tables.append((table, targets.ravel()))
+            else:
+                self.numeric.append(product)
+                self.numeric_columns.append(int(targets))
+
+    def _keys(self, label: str) -> tuple[str | None, ...]:
+        shape = self.variables.shapes[label]
+        return shape if isinstance(shape, tuple) else (None,)
+
+    def _coding(self, label: str, reduced: bool) -> tuple[np.ndarray, list[str]]:
+        if len(levels := self.levels[label]) < 2:
+            raise DataError(f"The factor {label!r} has the one level {levels[0]!r} in the rows used. Leave it out.")
+        default = "contr.poly" if label in self._ordered else "contr.treatment"
+        contrast = self.variables.contrasts.get(label, self.variables.nodes[label].contrast)
+        return coding(label, levels, default if contrast is None else contrast, reduced)
+
+    def expansion(self) -> np.ndarray:
+        """E, with a row for each column of Z and a column for each of X."""
+        start = 1 + len(self.numeric)
+        matrix = np.zeros((start + sum(lookup.size for lookup in self.lookups), len(self.names)))
+        matrix[0, 0] = self.variables.intercept
+        matrix[np.arange(1, start), self.numeric_columns] = 1
+        for table, columns in self._tables:
+            matrix[start : start + len(table), columns] = table
+            start += len(table)
+        return matrix
+
+    def codes(self, frame: Frame, label: str) -> np.ndarray:
+        coded = as_coded(frame[label])
+        codes = coded.codes_in(self.levels[label])
+        if codes is not coded.codes and codes.min(initial=0) < 0:
+            codes = as_text(coded).codes_in(list(map(spelled, self.levels[label])))  # as in R, "2" is the level 2
+        if codes is not coded.codes and codes.min(initial=0) < 0:
+            level = coded.levels[coded.codes[codes.argmin()]]
+            raise DataError(f"{label} has the level {level!r}, which the fit has not seen.")
+        return codes
+
+    def evaluate(self, frame: Frame) -> tuple[list[np.ndarray], list[tuple[np.ndarray, np.ndarray | None]]]:
+        """Z's numeric columns, and each lookup's cells and multiplier."""
+        codes = {label: self.codes(frame, label) for label in self.levels}
+        cells = {
+            factors: cell_codes([codes[v] for v in factors], [len(self.levels[v]) for v in factors])
+            for factors in {lookup.factors for lookup in self.lookups}
+        }
+        return (
+            [_multiply(frame, product) for product in self.numeric],
+            [(cells[lookup.factors], _multiply(frame, lookup.product)) for lookup in self.lookups],
+        )
+
+
+def count_levels(frame: Frame) -> LevelCounts:
+    return LevelCounts.of(frame, discrete_columns(frame, binary=False))
+
+
+def _multiply(frame: Frame, product: Product) -> Any:
+    columns = [frame[label] if key is None else frame[label][key] for label, key in product]
+    return functools.reduce(functools.partial(np.multiply, dtype=float), columns) if columns else None
+
+
+def _reduced_factors(variables: Variables) -> Iterator[set[str]]:
+    """R's rule: a factor takes contrasts where an earlier term holds the rest of its term."""
+    constant_spanned = variables.intercept
+    for position, term in enumerate(variables.terms):
+        reduced = set()
+        for label in filter(variables.factors.__contains__, term):
+            rest = set(term) - {label}
+            if constant_spanned and (not rest or any(rest <= set(other) for other in variables.terms[:position])):
+                reduced.add(label)
+            constant_spanned = True
+        yield reduced

@@ -1,0 +1,1 @@
+"""`mr_regression`: fits of blocks of rows, averaged."""

@@ -1,1 +1,0 @@
-"""What users call: one file per function."""

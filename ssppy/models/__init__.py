@@ -1,1 +1,0 @@
-"""Likelihoods and their solvers. Nothing here knows how rows were sampled."""

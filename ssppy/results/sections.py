@@ -1,0 +1,35 @@
+"""The tables that R's summaries show above the coefficients."""
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from ssppy.formula.level_counts import LevelCounts
+from ssppy.results.summary import Section, percent
+
+
+def size_section(n_rows: int, expected: int, actual: int, unique: int, pooled: int | None = None) -> Section:
+    sizes = {"Expected": expected, "Actual": actual, "Unique": unique}
+    table: dict[str, object] = {"Total Sample Size": n_rows}
+    table |= {f"{kind} Subsample Size": size for kind, size in sizes.items()}
+    table |= {f"{kind} Subsample Rate": percent(size, n_rows) for kind, size in sizes.items()}
+    return "Subsample Size", table | ({} if pooled is None else {"Rows Fitted, With the Pilot": pooled})
+
+
+def composition_section(classes: Sequence[Hashable], drawn: np.ndarray, full: np.ndarray) -> Section:
+    rows = {}
+    for name, counts in (("Subsample", drawn), ("Full data", full)):
+        rows[name] = {"Size": int(counts.sum())}
+        if list(classes) == [0, 1]:
+            rows[name] |= {"Y_count": int(counts[1]), "Y_rate": percent(counts[1], counts.sum())}  # type: ignore[dict-item]
+        else:
+            rows[name] |= {f"Y = {label}": int(count) for label, count in zip(classes, counts)}
+    return "Sample Composition", pd.DataFrame.from_dict(rows, orient="index")
+
+
+def usage_notes(level_counts: LevelCounts) -> list[str]:
+    if not level_counts.n_incomplete:
+        return []
+    variables = ", ".join(sorted(level_counts.missing))
+    return [f"{level_counts.n_incomplete:,} rows were left out for missing values, in {variables}."]

@@ -1,0 +1,1 @@
+"""`raproj`: random projections of the rows, and the linear models fitted on them."""

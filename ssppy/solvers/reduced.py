@@ -1,0 +1,139 @@
+"""A few rows that stand for all N in a least-squares problem: an exact factor, or a sketch."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from ssppy.errors import FitError
+from ssppy.formula.joining import require_same_model
+from ssppy.formula.level_counts import LevelCounts
+from ssppy.matrix.basis import Basis
+from ssppy.matrix.design import Design, Product
+
+# A column is aliased if earlier ones leave less than this share of its length: lm's rule, but about its mean.
+_ALIASED, _ROUNDING = 1e-7, 1e-12
+
+
+class Solved(NamedTuple):
+    """The basis's columns are orthonormal, so the covariance of `coef` is a multiple of the identity."""
+
+    basis: Basis
+    coef: np.ndarray
+    rss: float
+    tss: float
+
+
+@dataclass(frozen=True)
+class Reduced:
+    """`matrix` has the design's columns Z, then the response less its offset, and their cross products.
+
+    Z has a column for every level, so contrasts apply afterwards and later rows may bring new levels.
+    """
+
+    design: Design
+    level_counts: LevelCounts
+    matrix: np.ndarray
+    shift: np.ndarray  # taken off the numeric columns, and last off the response
+
+    def shifted(self, shift: np.ndarray) -> "Reduced":
+        matrix = self.matrix.copy()
+        matrix[:, _numbers(self.design)] -= np.outer(matrix[:, 0], shift - self.shift)
+        return replace(self, matrix=matrix, shift=shift)
+
+    def model_columns(self) -> np.ndarray:
+        """The rows in the columns of X, and last the response."""
+        matrix = self.shifted(np.zeros_like(self.shift)).matrix
+        return np.column_stack([matrix[:, :-1] @ self.design.expansion(), matrix[:, -1]])
+
+    def within(self, design: Design) -> "Reduced":
+        """The same rows under a design with more levels, fewer terms, or another column as its response."""
+        own, response = self.design, design.variables.response
+        place: dict[Product, int] = {product: j for j, product in enumerate(own.numeric)}
+        last = -1 if response == own.variables.response else place[((str(response), None),)]
+        numbers = [*(place[product] for product in design.numeric), last]
+        matrix = np.zeros((len(self.matrix), width_of(design)))
+        matrix[:, 0] = self.matrix[:, 0]
+        matrix[:, _numbers(design)] = self.matrix[:, _numbers(own)[numbers]]
+        spans = {(lookup.factors, lookup.product): span for lookup, span in zip(own.lookups, spans_of(own))}
+        for lookup, span in zip(design.lookups, spans_of(design)):
+            codes = [{level: j for j, level in enumerate(design.levels[v])} for v in lookup.factors]
+            places = [[code[level] for level in own.levels[v]] for code, v in zip(codes, lookup.factors)]
+            cells = np.ravel_multi_index(np.ix_(*places), list(map(len, codes))).ravel()
+            matrix[:, span.start + cells] = self.matrix[:, spans[lookup.factors, lookup.product]]
+        return Reduced(design, self.level_counts, matrix, self.shift[numbers])
+
+    def beside(self, other: "Reduced") -> tuple["Reduced", np.ndarray]:
+        """These rows, counting both sets and with the levels of both, and the other's matrix to match."""
+        require_same_model(self.design.variables, other.design.variables)
+        level_counts = self.level_counts.merge(other.level_counts)
+        design = Design.from_tally(self.design.variables, level_counts)
+        return replace(self.within(design), level_counts=level_counts), other.within(design).shifted(self.shift).matrix
+
+    def solve(self) -> Solved:
+        design, ones = self.design, self.matrix[:, 0]
+        intercept, mix = design.variables.intercept, design.expansion()
+        means = ones @ self.matrix[:, _numbers(design)] / max(ones @ ones, 1e-300)
+        centred = self.shifted((self.shift + means) * intercept)
+        x, y = centred.matrix[:, :-1] @ mix, centred.matrix[:, -1]
+        taken_off = centred.shift[:-1] @ mix[1 : len(self.shift)]
+        lengths = np.linalg.norm(x, axis=0)
+        least = np.maximum(_ALIASED * lengths, _ROUNDING * np.abs(taken_off) * np.linalg.norm(ones))
+        factor, kept = _independent(triangle(np.column_stack([x, y])), least)
+        if not len(kept):
+            raise FitError("Every column of the model is zero in the rows used.")
+        whiten = np.zeros((len(least), len(kept)))
+        whiten[kept] = linalg.solve_triangular(factor[:-1, :-1], np.eye(len(kept)))
+        to_original, coef = whiten.copy(), factor[:-1, -1].copy()
+        to_original[0] -= taken_off @ whiten
+        coef[0] += centred.shift[-1] * factor[0, 0]
+        basis = Basis(design, centred.shift[:-1], mix @ whiten, to_original, kept)
+        return Solved(basis, coef, factor[-1, -1] ** 2, np.sum(factor[int(intercept) :, -1] ** 2))
+
+
+def spans_of(design: Design) -> list[slice]:
+    """Where each lookup's cells lie among the columns of Z."""
+    ends = np.cumsum([1 + len(design.numeric), *(lookup.size for lookup in design.lookups)]).tolist()
+    return list(map(slice, ends, ends[1:]))
+
+
+def width_of(design: Design) -> int:
+    return 2 + len(design.numeric) + sum(lookup.size for lookup in design.lookups)
+
+
+def _numbers(design: Design) -> np.ndarray:
+    return np.append(np.arange(1, 1 + len(design.numeric)), -1)
+
+
+def triangle(*parts: np.ndarray) -> np.ndarray:
+    """The square upper triangle with the same cross products as these rows."""
+    factor = np.asarray(np.linalg.qr(np.concatenate(parts), mode="r"))
+    missing = factor.shape[1] - len(factor)
+    return np.pad(factor, ((0, missing), (0, 0))) if missing else factor
+
+
+def _independent(factor: np.ndarray, least: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Keep each column that earlier ones leave longer than `least`, and the response after them."""
+    if np.all(np.abs(np.diag(factor)[:-1]) > least):
+        return factor, np.arange(len(least))
+    directions, kept = np.zeros_like(factor), list[int]()
+    for j, column in enumerate(factor.T[:-1]):
+        earlier = directions[: len(kept)]
+        for _ in range(2):
+            column = column - (earlier @ column) @ earlier
+        if (length := np.linalg.norm(column)) > least[j]:
+            directions[len(kept)] = column / length
+            kept.append(j)
+    return triangle(factor[:, [*kept, -1]]), np.array(kept, int)
+
+
+def goodness(solved: Solved, n: int, rss: float) -> dict[str, float]:
+    """lm's sigma and R², given the residual sum of squares of all `n` rows."""
+    df, intercept = n - len(solved.coef), solved.basis.design.variables.intercept
+    unexplained = min(rss / solved.tss, 1.0) if solved.tss else np.nan
+    return {
+        "sigma": float(np.sqrt(rss / df)) if df > 0 else np.nan,
+        "rsquared": float(1 - unexplained),
+        "rsquared_adj": float(1 - unexplained * (n - intercept) / df) if df > 0 else np.nan,
+    }

@@ -1,0 +1,136 @@
+"""A sample and the full data look alike to a solver: rows to fold over, block by block."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from ssppy.data.source import add
+from ssppy.formula.dataset import Dataset
+from ssppy.formula.frame import Frame
+from ssppy.likelihoods.model import Model, Response
+from ssppy.matrix.basis import Basis
+from ssppy.matrix.block import Block, joined
+
+T = TypeVar("T")
+Work = Callable[[Block, Response], T]
+
+
+class Rows(Protocol):
+    @property
+    def basis(self) -> Basis: ...
+
+    def fold(self, work: Work[T], merge: Callable[[T, T], T] = add) -> T: ...
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Rows in memory. Any sampling weights are already multiplied into `observed.weights`."""
+
+    basis: Basis
+    block: Block
+    observed: Response
+
+    @classmethod
+    def of(cls, model: Model, basis: Basis, frame: Frame, weights: np.ndarray | None = None) -> "Sample":
+        observed = model.observe(frame)
+        weights = observed.weighted(np.ones(len(frame)) if weights is None else weights)
+        return cls(basis, basis.block(frame), observed._replace(weights=weights))
+
+    @classmethod
+    def concatenate(cls, basis: Basis, pieces: Sequence[tuple[Block, Response]]) -> "Sample":
+        blocks, observed = zip(*pieces)
+        return cls(basis, Block.concatenate(blocks), Response(*map(joined, zip(*observed))))
+
+    def __len__(self) -> int:
+        return len(self.block)
+
+    @property
+    def weights(self) -> np.ndarray:
+        return self.observed.weighted(np.ones(len(self)))
+
+    @functools.cached_property
+    def gram(self) -> np.ndarray:
+        return self.block.gram(self.observed.weights)
+
+    def fold(self, work: Work[T], merge: Callable[[T, T], T] = add) -> T:
+        return work(self.block, self.observed)
+
+    def keeping(self, columns: np.ndarray) -> "Sample":
+        if len(columns) == len(self.basis):
+            return self
+        basis = self.basis.keeping(columns)
+        return Sample(basis, replace(self.block, mix=basis.mix), self.observed)
+
+    def eta(self, coef: np.ndarray) -> np.ndarray:
+        return predictors(self.block, coef, self.observed.offset)
+
+    def coef_near(self, eta: np.ndarray) -> np.ndarray:
+        """The coefficients whose predictors come closest to `eta`."""
+        target = np.broadcast_to(eta, (len(eta), len(self)))
+        target = target if self.observed.offset is None else target - self.observed.offset
+        gram = self.gram + 1e-12 * self.weights.sum() * np.eye(len(self.basis))
+        return np.linalg.solve(gram, self.block.transposed_times(target * self.weights)).T.ravel()
+
+
+@dataclass(frozen=True)
+class AllRows:
+    dataset: Dataset
+    basis: Basis
+    model: Model
+
+    def fold(self, work: Work[T], merge: Callable[[T, T], T] = add) -> T:
+        on_frame = functools.partial(_on_blocks, self.basis, self.model, work, merge)
+        return self.dataset.fold(on_frame, merge, "Fitting all rows")
+
+
+def _on_blocks(basis: Basis, model: Model, work: Work[T], merge: Callable[[T, T], T], frame: Frame) -> T:
+    observed = model.observe(frame)
+    with np.errstate(all="ignore"):
+        return functools.reduce(merge, (work(block, observed.at(block.rows)) for block in basis.blocks(frame)))
+
+
+def predictors(block: Block, coef: np.ndarray, offset: np.ndarray | None = None) -> np.ndarray:
+    """The K linear predictors of each row."""
+    eta = block.times(coef.reshape(-1, block.mix.shape[1]).T)
+    return eta if offset is None else np.add(eta, offset, out=eta)
+
+
+def stacked_gradient(block: Block, scores: np.ndarray) -> np.ndarray:
+    """The sum over rows of kron(scores, x)."""
+    return block.transposed_times(scores).T.ravel()
+
+
+def stacked_gram(block: Block, weights: np.ndarray, symmetric: bool = True) -> np.ndarray:
+    """The sum over rows of kron(weights, x x'), where `weights` is K by K by rows."""
+    k = len(weights)
+    parts: list[list[Any]] = [[None] * k for _ in range(k)]
+    for a, b in np.ndindex(k, k):
+        parts[a][b] = parts[b][a] if symmetric and b < a else block.gram(weights[a, b])
+    return np.block(parts) if k > 1 else parts[0][0]
+
+
+class PairForms:
+    """A symmetric matrix over stacked coefficients, as a quadratic form in x for each pair of predictors."""
+
+    def __init__(self, basis: Basis, matrix: np.ndarray) -> None:
+        k = len(matrix) // len(basis)
+        parts = matrix.reshape(k, len(basis), k, len(basis))
+        self.forms = {
+            (a, b): basis.quadratic((parts[a, :, b] + parts[b, :, a]) / 2, signed=a != b)
+            for a, b in zip(*np.triu_indices(k))
+        }
+
+    def between(self, block: Block, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        """Each row's kron(left, x) @ matrix @ kron(right, x)."""
+        total = np.zeros(len(block))
+        for (a, b), form in self.forms.items():
+            total += form(block) * (left[a] * right[a] if a == b else left[a] * right[b] + left[b] * right[a])
+        return total
+
+
+def outer(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Each row's outer product: K by K by rows."""
+    return left[:, None] * right[None]

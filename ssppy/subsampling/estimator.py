@@ -1,0 +1,120 @@
+"""One fit on the pooled rows: weighted, or conditional on having been drawn."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ssppy.errors import FitError
+from ssppy.exact.refine import Refiner
+from ssppy.inference.estimate import Estimate
+from ssppy.inference.sandwich import Influence, hausman_p_value
+from ssppy.inference.solver import Solver, without_aliased
+from ssppy.matrix.basis import Basis
+from ssppy.matrix.design import Design
+from ssppy.sampling.pool import Pool
+from ssppy.solvers.rows import Sample
+
+HAUSMAN_LEVEL = 0.05
+
+
+@dataclass(frozen=True)
+class PooledFit:
+    estimate: Estimate  # its covariance covers the true coefficients
+    cov_sampling: np.ndarray  # and this one the fit of all rows
+    conditional: bool
+    hausman_p: float | None = None
+
+
+@dataclass(frozen=True)
+class Estimator:
+    solver: Solver
+    design: Design
+    pool: Pool
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: self.__dict__[name] for name in self.__dataclass_fields__}
+
+    @cached_property
+    def _all_columns(self) -> Sample:
+        frame, model = self.pool.frame(), self.solver.model
+        if not len(frame):
+            raise FitError("The draw came out empty. Ask for more rows.")
+        basis = Basis.standardised(self.design, frame, self.pool.weights)
+        return Sample.of(model, basis, frame, self.pool.weights)
+
+    @cached_property
+    def sample(self) -> Sample:
+        return without_aliased(self._all_columns)
+
+    def only(self, stages: slice) -> "Estimator":
+        return replace(self, pool=self.pool.only(stages))
+
+    def refiner(self, n_rows: int) -> Refiner:
+        return Refiner(self.solver, self._all_columns, self.pool.weights, self.pool.variances(), n_rows)
+
+    def fit(self, likelihood: str, near: Estimate | None = None) -> PooledFit:
+        """`likelihood` is "weighted", "conditional", or "auto": conditional unless the two fits disagree.
+
+        "unweighted" is the conditional fit of a draw that paid no heed to the response.
+        """
+        sample, weights, variances = self.sample, self.pool.weights, self.pool.variances()
+        if len(sample) <= len(sample.basis) and variances.any():
+            raise FitError(f"Only {len(sample)} rows were drawn for {len(self.design.names)} columns. Ask for more.")
+        start = None if near is None else self._coef_near(near)
+        if likelihood != "weighted" and variances.any():
+            given_drawn = self._given_drawn()
+            coef = self.solver.fit(given_drawn, start)
+            own = self.solver.influence(given_drawn, coef, np.ones(len(sample)))
+            weighted_coef = self.solver.fit(sample, coef) if likelihood == "auto" else coef
+        else:
+            own, weighted_coef = None, self.solver.fit(sample, start)
+        influence = self.solver.influence(sample, weighted_coef, weights)
+        cov = influence.cov(variances + weights)
+        p_value = None
+        if own is not None:
+            if likelihood == "auto":
+                p_value = hausman_p_value(coef - weighted_coef, self._cov_between(own, influence, coef), cov)
+            if p_value is None or p_value >= HAUSMAN_LEVEL:
+                # Against the fit of all rows, a drawn row counts by how its two influences differ, and any
+                # other row by its influence there.
+                distance = own.cov_of_difference(influence, 1.0) + influence.cov(weights - 1)
+                return PooledFit(Estimate(sample.basis, coef, own.cov(), own.flat), distance, True, p_value)
+        estimate = Estimate(sample.basis, weighted_coef, cov, influence.flat)
+        return PooledFit(estimate, influence.cov(variances), False, p_value)
+
+    def _cov_between(self, conditional: Influence, weighted: Influence, coef: np.ndarray) -> np.ndarray:
+        """The covariance of the two fits' difference, if the model is true."""
+        if not self.solver.use_hc3:
+            return conditional.cov_of_difference(weighted, self.pool.weights)
+        # Most such draws miss the few non-events that make up the variance. The events show where those lie, so
+        # each row counts as both classes, by their chances.
+        model, total = self.solver.model, np.zeros_like(weighted.bread)
+        event = model.mean(conditional.sample.eta(coef))
+        for y, chance in enumerate((1 - event, event)):
+            first, second = (
+                replace(each, scores=np.sqrt(chance) * model.score(each.sample.eta(coef), np.full(1, y)))
+                for each in (conditional, weighted)
+            )
+            total += first.cov_of_difference(second, 1 / self.pool.chance(y))
+        return total
+
+    def around(self, steering: Estimate) -> Estimate:
+        """A pilot's coefficients with their sandwich covariance."""
+        coef, weights = self._coef_near(steering), self.pool.weights
+        influence = self.solver.influence(self.sample, coef, weights)
+        return Estimate(self.sample.basis, coef, influence.cov(self.pool.variances() + weights), influence.flat)
+
+    def _coef_near(self, other: Estimate) -> np.ndarray:
+        return self.sample.coef_near(Sample.of(self.solver.model, other.basis, self.pool.frame()).eta(other.coef))
+
+    def _given_drawn(self, growth: float = 1.0) -> Sample:
+        return self.pool.given_drawn(self.sample, growth)
+
+    def cov_if_grown(self, fit: PooledFit, growth: float) -> np.ndarray:
+        """A forecast of the covariance, had the last draw been `growth` times as large. Compare it with 1."""
+        coef, weights = fit.estimate.coef, self.pool.weights
+        if fit.conditional:
+            return self.solver.influence(self._given_drawn(growth), coef, weights).bread
+        return self.solver.influence(self.sample, coef, weights).cov(self.pool.variances(growth) + weights)

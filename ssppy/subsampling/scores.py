@@ -1,0 +1,59 @@
+"""From a model's raw measure of each row's worth to scores that are safe to draw by."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ssppy.formula.frame import Frame
+from ssppy.likelihoods.model import Model, Response
+from ssppy.matrix.basis import Basis
+from ssppy.matrix.block import Block
+from ssppy.sampling.draw import solve_scale
+
+Measure = Callable[[Block, Response], np.ndarray]  # it may overwrite the block
+_LEAST = 1e-12  # every row must have some chance
+_MOST = 1e100
+
+
+@dataclass(frozen=True)
+class RowScores:
+    """min(prior weight * measure, cap) * slope + floor."""
+
+    model: Model
+    basis: Basis | None  # None if the measure is the same for every row
+    measure: Measure | None
+    keeps_events: bool = False
+    cap: float = _MOST
+    slope: float = 1.0
+    floor: float = 1e-200
+
+    def __call__(self, frame: Frame, classes: np.ndarray | None = None) -> np.ndarray:
+        observed = self.model.observe(frame)
+        if classes is not None:
+            observed = observed._replace(y=classes.astype(observed.y.dtype))
+        if self.basis is None or self.measure is None:
+            scores = np.ones(len(frame))
+        else:
+            scores = np.empty(len(frame))
+            with np.errstate(all="ignore"):
+                for block in self.basis.blocks(frame):
+                    part = observed.at(block.rows)
+                    # fmin also caps a row that the pilot gives no valid mean.
+                    own = np.fmin(part.weighted(self.measure(block, part)), self.cap, out=scores[block.rows])
+                    own *= self.slope
+                    own += self.floor
+        if self.keeps_events:
+            scores[np.flatnonzero(observed.y > 0)] = np.inf
+        return scores
+
+    def tuned(self, pilot: Frame, weights: np.ndarray, size: float, alpha: float, b: float | None) -> "RowScores":
+        """Mix in a share `alpha` of uniform sampling, after R's cap at the 1 - size / (b N) quantile."""
+        raw = self(pilot)
+        raw, weights = raw[np.isfinite(raw)], weights[np.isfinite(raw)]
+        order = np.argsort(raw)
+        above = np.cumsum(weights[order][::-1])[::-1] - weights[order]
+        cap = _MOST if b is None else float(raw[order][np.argmax(above <= size / b)])
+        # Rows that will be drawn for certain do not count toward the mean at their full, maybe wild, score.
+        mean = np.average(np.minimum(raw, min(cap, 1 / solve_scale(raw, size, weights) or cap)), weights=weights)
+        return replace(self, cap=cap, slope=(1 - alpha) / mean, floor=max(alpha, _LEAST))

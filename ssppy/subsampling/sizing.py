@@ -1,0 +1,71 @@
+"""How large a subsample must be, forecast from the rows at hand."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import optimize
+
+from ssppy.errors import SsppyError
+from ssppy.options import check_range, suggestion
+from ssppy.subsampling.estimator import Estimator, PooledFit
+
+_LOG_GROWTHS = (-12.0, 30.0)
+
+
+class Size(NamedTuple):
+    """How `n_ssp` sets the size of the last draw: drawn = n_ssp * times + plus, out of `most` rows."""
+
+    times: int = 1
+    plus: int = 0
+    drawn: int = 0
+    most: int = 0
+
+
+def targets_of(se: float | Mapping[Any, float], labels: pd.Index) -> np.ndarray:
+    """The standard error asked of each coefficient; infinite where none is."""
+    if not isinstance(se, Mapping | pd.Series):
+        return np.full(len(labels), check_range("se", se, 0, math.inf, "()"))
+    targets, terms = np.full(len(labels), np.inf), labels.get_level_values(-1)
+    for name, value in se.items():
+        named = labels.isin([name]) if isinstance(name, tuple) else terms == name
+        if not named.any():
+            raise SsppyError(f"se names {name!r}, which is not a coefficient.{suggestion(name, terms)}")
+        targets[named] = check_range(f"se[{name!r}]", value, 0, math.inf, "()")
+    return targets
+
+
+def require_reachable(targets: np.ndarray, on_all_rows: np.ndarray, labels: pd.Index) -> None:
+    if np.isnan(on_all_rows[np.isfinite(targets)]).all():
+        raise SsppyError("se names no coefficient that has an estimate.")
+    worst = np.nanargmax(on_all_rows / targets)
+    if on_all_rows[worst] > targets[worst]:
+        raise SsppyError(
+            f"Even the full data cannot reach se={targets[worst]:g}: with every row, the standard error of "
+            f"{labels[worst]!r} would be about {on_all_rows[worst]:.3g}."
+        )
+
+
+def size_for(estimator: Estimator, fit: PooledFit, labels: pd.Index, se: Any, size: Size) -> int:
+    targets, pool = targets_of(se, labels), estimator.pool
+
+    def forecast(log_growth: float) -> np.ndarray:
+        return np.diag(fit.estimate.original_cov(estimator.cov_if_grown(fit, math.exp(log_growth))))
+
+    def rows_drawn(log_growth: float) -> float:
+        rate = pool.draws[-1].chance.rate
+        return (pool.weights @ np.where(np.isinf(rate), 0, np.minimum(1, math.exp(log_growth) * rate))).item()
+
+    with np.errstate(invalid="ignore", divide="ignore"):
+        calibration = np.diag(fit.estimate.original_cov()) / forecast(0)
+
+    def excess(log_growth: float) -> float:
+        return np.nanmax(np.sqrt(calibration * forecast(log_growth)) / targets) - 1
+
+    least, most = _LOG_GROWTHS
+    require_reachable(targets, np.sqrt(calibration * forecast(most)), labels)
+    needed = least if excess(least) <= 0 else optimize.brentq(excess, least, most, xtol=1e-3)
+    drawn = min(size.drawn * rows_drawn(needed) / rows_drawn(0), size.most)
+    return max(1, math.ceil((drawn - size.plus) / size.times))

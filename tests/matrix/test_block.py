@@ -1,0 +1,39 @@
+"""Arithmetic by look-ups equals arithmetic on the dense matrix."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ssppy.formula.dataset import open_dataset
+from ssppy.matrix.basis import Basis, independent_columns
+from ssppy.matrix.design import Design
+from tests.helpers import evaluated, formula_frame
+
+TERMS = ["x", "g", "o", "l", "g:h", "g:x", "z:p:h", "poly(p, 2):m", "factor(round(y, 1))", "x:z"]
+
+
+@given(st.lists(st.sampled_from(TERMS), min_size=1, unique=True), st.booleans(), st.booleans())
+def test_products_match_the_dense_matrix(terms, intercept, standardised):
+    with open_dataset(f"y ~ {int(intercept)} + {' + '.join(terms)}", formula_frame()) as dataset:
+        (frame, x), design = evaluated(dataset), Design.learn(dataset)
+    basis = Basis.standardised(design, frame) if standardised else Basis.original(design)
+    block, w = basis.block(frame), x.to_numpy() @ basis.to_original
+    rng = np.random.default_rng(0)
+    coef, values = rng.normal(size=(len(basis), 3)), rng.normal(size=len(frame))
+    close = {"atol": 1e-8}
+    np.testing.assert_allclose(block.matrix(), w, **close)
+    np.testing.assert_allclose(block.times(coef), (w @ coef).T, **close)
+    np.testing.assert_allclose(block.transposed_times(values), w.T @ values, **close)
+    for weights in (values, values**2):
+        np.testing.assert_allclose(block.gram(weights), (w.T * weights) @ w, **close)
+    np.testing.assert_allclose(basis.quadratic(coef @ coef.T)(block), ((w @ coef) ** 2).sum(axis=1), **close)
+    pieces = [basis.quadratic()(part, last_use=True) for part in basis.blocks(frame, 17)]
+    np.testing.assert_allclose(np.concatenate(pieces), (w**2).sum(axis=1), **close)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_aliased_columns_are_the_later_ones(seed):
+    a, b, c = np.random.default_rng(seed).normal(size=(3, 50))
+    x = np.column_stack([a, 0 * a, b, a - 2 * b, c, c + b])
+    assert independent_columns(x.T @ x).tolist() == [0, 2, 4]
