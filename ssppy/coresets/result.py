@@ -22,7 +22,7 @@ from ssppy.matrix.basis import Basis
 from ssppy.matrix.block import Block
 from ssppy.options import check_flag, public, suggestion
 from ssppy.results import plots
-from ssppy.results.fit import Fit
+from ssppy.results.old_fit import Fit
 from ssppy.results.summary import Section, Summarised, Summary, percent
 from ssppy.solvers.rows import AllRows, Sample, predictors
 from ssppy.subsampling.estimator import Estimator, PooledFit

@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 
 from ssppy.data.columns import Coded, Column, concatenate
+from ssppy.records import record
 
 
+@record("chunk")
 @dataclass(frozen=True)
 class Chunk:
     """Some rows of some columns. `rows` counts from 0 in the data as passed: a range, or picked rows."""

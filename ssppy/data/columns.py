@@ -11,11 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ssppy.errors import DataError
+from ssppy.records import record
 
 # "text", and a "sorted" factor, are put in order once all values are known; the others declare an order.
 LevelKind = Literal["text", "sorted", "factor", "ordered", "logical"]
 
 
+@record("coded")
 @dataclass(frozen=True)
 class Coded:
     """Values as positions in `levels`, with -1 for a missing one. Two chunks may code differently."""

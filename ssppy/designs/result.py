@@ -16,7 +16,7 @@ from ssppy.formula.shared_pass import Carrying
 from ssppy.inference.linear import residual_variance
 from ssppy.options import public
 from ssppy.results import plots
-from ssppy.results.fit import Fit
+from ssppy.results.old_fit import Fit
 from ssppy.results.summary import Section, Summarised, Summary
 from ssppy.sampling.stage import InclusionProbability
 from ssppy.solvers.newton import evaluate

@@ -20,15 +20,20 @@ from ssppy.formula.syntax import parse_expression
 from ssppy.formula.terms import parse_formula
 from ssppy.formula.user_functions import caller_scope
 from ssppy.options import check_choice, suggestion
+from ssppy.records import record
 
 T = TypeVar("T")
 
 
+@record("dataset")
 @dataclass(frozen=True)
 class Dataset:
     source: Source
     variables: Variables
     progress: bool | None = None
+
+    def _stored(self, rows: bool) -> "Dataset | None":
+        return self if self.source.picklable else None
 
     def fold(self, work: Callable[[Frame], T], merge: Callable[[T, T], T], label: str = "Reading") -> T:
         """One pass over the usable rows. `Source.fold` says what `work` and `merge` must be."""

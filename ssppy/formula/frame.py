@@ -14,11 +14,13 @@ from ssppy.errors import DataError
 from ssppy.formula.compiler import blaming
 from ssppy.formula.functions import is_logical, is_missing, number
 from ssppy.formula.nodes import Named, Node, Value
+from ssppy.records import record
 
 WEIGHTS, SUBSET = "(weights)", "(subset)"
 Shape = Literal["number", "factor"] | tuple[str, ...]  # a tuple names the columns of, say, poly()
 
 
+@record("variables")
 @dataclass(frozen=True)
 class Variables:
     """All that the formula, `subset` and `weights` ask of a row. It holds no data."""

@@ -10,6 +10,7 @@ import numpy as np
 from ssppy.data.columns import Coded, as_coded, merged_levels
 from ssppy.errors import DataError
 from ssppy.formula.frame import Frame, Variables
+from ssppy.records import record
 
 MAX_COLUMNS = 5000
 _MAX_CELLS = 1_000_000
@@ -68,6 +69,7 @@ def discrete_columns(frame: Frame, binary: bool) -> dict[str, Coded]:
     return found
 
 
+@record("level counts")
 @dataclass(frozen=True)
 class LevelCounts:
     n: int  # usable rows

@@ -104,3 +104,7 @@ def _agree(part: Any, whole: Any, rows: slice) -> bool:
 
 def call_method(name: str, value: Any, *args: Any, **keywords: Any) -> Any:
     return operator.attrgetter(name)(value)(*args, **keywords)
+
+
+def bind_functions(objects: list[Any], functions: Mapping[str, Callable[..., Any]] | None) -> None:
+    """Give the user's functions among loaded `objects` their code: from `functions`, or for a pickle by import."""

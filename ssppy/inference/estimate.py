@@ -10,11 +10,13 @@ from scipy import linalg, sparse
 from ssppy.errors import FitError
 from ssppy.likelihoods.model import Model
 from ssppy.matrix.basis import Basis
+from ssppy.records import record
 from ssppy.solvers.rows import Sample, predictors
 
 ALIASED, NOT_ESTIMABLE = "aliased", "not estimable"
 
 
+@record("estimate")
 @dataclass(frozen=True)
 class Estimate:
     """Held in the basis's working columns, where they are well conditioned."""

@@ -12,11 +12,13 @@ from scipy import sparse
 from ssppy.formula.frame import Frame
 from ssppy.matrix.block import Block, Quadratic
 from ssppy.matrix.design import Design
+from ssppy.records import record
 
 _BLOCK_CELLS = 700_000
 _ALIASED = 1e-11  # the share of a column's squared length that earlier columns must leave unexplained
 
 
+@record("basis")
 @dataclass(frozen=True)
 class Basis:
     """Working columns W = X `to_original`, so that coefficients c of W are `to_original @ c` of X."""

@@ -20,6 +20,7 @@ from ssppy.formula.dataset import Dataset
 from ssppy.formula.frame import Frame, Variables
 from ssppy.formula.functions import as_text, spelled
 from ssppy.formula.level_counts import MAX_COLUMNS, LevelCounts, cell_codes, discrete_columns, too_wide
+from ssppy.records import record
 
 Product = tuple[tuple[str, str | None], ...]  # numeric variables to multiply; a key picks one of poly()'s columns
 
@@ -33,9 +34,15 @@ class Lookup:
     size: int
 
 
+@record("design")
+@dataclass(eq=False)
 class Design:
-    def __init__(self, variables: Variables, levels: dict[str, list[Hashable]], ordered: set[str]) -> None:
-        self.variables, self.levels, self._ordered = variables, levels, ordered
+    variables: Variables
+    levels: dict[str, list[Hashable]]
+    ordered: set[str]  # the factors whose default contrasts are polynomial
+
+    def __post_init__(self) -> None:
+        variables = self.variables
         self.names: list[str] = ["Intercept"] if variables.intercept else []
         self.term_columns: dict[str, range] = {}
         self.codings: dict[tuple[str, ...], dict[str, np.ndarray]] = {}  # by term: its factors' contrasts
@@ -100,7 +107,7 @@ class Design:
     def _coding(self, label: str, reduced: bool) -> tuple[np.ndarray, list[str]]:
         if len(levels := self.levels[label]) < 2:
             raise DataError(f"The factor {label!r} has the one level {levels[0]!r} in the rows used. Leave it out.")
-        default = "contr.poly" if label in self._ordered else "contr.treatment"
+        default = "contr.poly" if label in self.ordered else "contr.treatment"
         contrast = self.variables.contrasts.get(label, self.variables.nodes[label].contrast)
         return coding(label, levels, default if contrast is None else contrast, reduced)
 

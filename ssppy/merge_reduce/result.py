@@ -16,7 +16,7 @@ from ssppy.inference.estimate import Estimate
 from ssppy.merge_reduce.block_average import is_linear
 from ssppy.merge_reduce.merged import Merged
 from ssppy.options import public
-from ssppy.results.fit import Fit
+from ssppy.results.old_fit import Fit
 from ssppy.results.sections import usage_notes
 from ssppy.results.summary import Section
 from ssppy.solvers.reduced import goodness

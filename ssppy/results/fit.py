@@ -1,6 +1,7 @@
 """What every fitted model offers, in R's words and in statsmodels'."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,14 @@ from ssppy.formula.dataset import Dataset, other_data
 from ssppy.inference.estimate import ALIASED, NOT_ESTIMABLE, Estimate
 from ssppy.inference.hypotheses import for_statsmodels
 from ssppy.likelihoods.model import Model
-from ssppy.options import check_choice, check_range, public, suggestion
+from ssppy.likelihoods.softmax import Softmax
+from ssppy.matrix.design import Design
+from ssppy.options import check_choice, check_range, public
+from ssppy.records import STORED_WITH_ROWS, record
 from ssppy.results import plots
 from ssppy.results.predict import for_prediction, linear_predictions
-from ssppy.results.summary import Section, Summarised, Summary
+from ssppy.results.result import Result
+from ssppy.results.summary import Section, Summary
 
 _WHY_MISSING = {
     ALIASED: "Aliased, since earlier columns determine them in the rows used",
@@ -23,56 +28,68 @@ _WHY_MISSING = {
 }
 
 
-class Fit(Summarised):
-    """A fitted model. Keywords beyond those named become attributes: each function's own result fields."""
+@record("fit")
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Fit(Result):
+    """A fitted model: coefficients, their covariance, tests and predictions.
 
-    def __init__(
-        self,
-        estimate: Estimate,
-        model: Model,
-        dataset: Dataset | None,
-        *,
-        call: str,
-        nobs: int,
-        title: str = "Model Summary",
-        sections: Sequence[Section] = (),
-        notes: Sequence[str] = (),
-        df_resid: float | None = None,
-        **fields: Any,
-    ) -> None:
-        self._estimate, self._model, self._dataset = estimate, model, dataset
-        self._title, self._sections, self._notes = title, list(sections), list(notes)
-        self.model_call, self.nobs, self.N = call, nobs, nobs
-        self.df_resid = df_resid  # if set, inference uses Student's t
-        design = estimate.basis.design
-        self.formula, self.terms = design.variables.formula, list(design.term_columns)
-        self.__dict__.update(fields)
+    Attributes
+    ----------
+    model_call : str
+        The call that made the fit.
+    nobs : int
+        The usable rows of the data. `N` is the same.
+    cov_type : str
+        "nonrobust", "HC0" to "HC3", or "cluster".
+    df_resid : float or None
+        The degrees of freedom of Student's t, or None where inference uses the normal distribution.
+    sigma : float or None
+        The residual standard deviation of a linear model.
+    """
 
-    def __getstate__(self) -> dict[str, Any]:
-        picklable = self._dataset is not None and self._dataset.source.picklable
-        return self.__dict__ | {"_dataset": self._dataset if picklable else None}
+    estimate: Estimate
+    model: Model
+    dataset: Dataset | None = field(default=None, metadata=STORED_WITH_ROWS)
+    model_call: str
+    nobs: int
+    cov_type: str
+    df_resid: float | None = None
+    sigma: float | None = None
+    title: str = "Model Summary"
+    sections: Sequence[Section] = ()  # the summary's tables above the coefficients
+    notes: Sequence[str] = ()
 
-    def __getattr__(self, name: str) -> Any:
-        if hasattr(type(self), name):
-            return object.__getattribute__(self, name)  # a property failed: let its own error through
-        hint = "" if name.startswith("_") else suggestion(name, (n for n in dir(self) if not n.startswith("_")))
-        raise AttributeError(f"This result has no {name!r}.{hint}")
+    @property
+    def N(self) -> int:
+        return self.nobs
+
+    @property
+    def design(self) -> Design:
+        return self.estimate.basis.design
+
+    @property
+    def formula(self) -> str:
+        return self.design.variables.formula
+
+    @property
+    def terms(self) -> list[str]:
+        return list(self.design.term_columns)
 
     def _data(self, data: Any = None) -> Dataset:
         if data is not None:
-            return other_data(self._estimate.basis.design.variables, data)
-        if self._dataset is None:
-            raise DataError("This result does not hold its data, as after pickling. Pass the data as data=.")
-        return self._dataset
+            return other_data(self.design.variables, data)
+        if self.dataset is None:
+            raise DataError("This result does not hold its data, as after loading. Pass the data as data=.")
+        return self.dataset
 
     def _labels(self) -> pd.Index:
-        names, model = self._estimate.basis.design.names, self._model
+        names, model = self.design.names, self.model
         if model.outputs is None:
             return pd.Index(names)
         return pd.MultiIndex.from_product([list(model.outputs), names], names=[model.output_name, "term"])
 
     def _as_vector(self, values: np.ndarray) -> Any:
-        names, model = self._estimate.basis.design.names, self._model
+        names, model = self.design.names, self.model
         if model.outputs is None:
             return pd.Series(values, names)
         return pd.DataFrame(values.reshape(model.k, -1).T, names, pd.Index(model.outputs, name=model.output_name))
@@ -83,21 +100,53 @@ class Fit(Summarised):
     @property
     def coef(self) -> Any:
         """A Series, or a frame with a column per class or quantile. See `aliased` and `not_estimable` for NaN."""
-        return self._as_vector(self._estimate.original_coef())
+        return self._as_vector(self.estimate.original_coef())
 
     @property
     def cov(self) -> pd.DataFrame:
-        return self._as_matrix(self._estimate.original_cov())
+        return self._as_matrix(self.estimate.original_cov())
 
     @property
     def aliased(self) -> list[Any]:
-        return self._labels()[self._estimate.status == ALIASED].tolist()
+        return self._labels()[self.estimate.status == ALIASED].tolist()
 
     @property
     def not_estimable(self) -> list[Any]:
-        return self._labels()[self._estimate.status == NOT_ESTIMABLE].tolist()
+        return self._labels()[self.estimate.status == NOT_ESTIMABLE].tolist()
 
-    params = coef
+    @property
+    def params(self) -> Any:
+        return self.coef
+
+    @property
+    def classes(self) -> list[Any]:
+        """The classes of a softmax fit, the baseline first."""
+        return list(self._softmax().classes)
+
+    @property
+    def coef_sum(self) -> pd.DataFrame:
+        """A softmax fit's coefficients for all classes, which sum to zero over them."""
+        return self._sum_zero_coef(self.coef)
+
+    @property
+    def cov_sum(self) -> pd.DataFrame:
+        return self._sum_zero_cov(self.cov)
+
+    def _softmax(self) -> Softmax:
+        if not isinstance(self.model, Softmax):
+            raise AttributeError("Only a softmax fit has classes, and coefficients that sum to zero over them.")
+        return self.model
+
+    def _sum_zero_coef(self, coef: pd.DataFrame) -> pd.DataFrame:
+        to_sum_zero = self._softmax().to_sum_zero()
+        return pd.DataFrame(coef.to_numpy() @ to_sum_zero.T, coef.index, pd.Index(self.classes, name="class"))
+
+    def _sum_zero_cov(self, cov: pd.DataFrame) -> pd.DataFrame:
+        to_sum_zero, k, terms = self._softmax().to_sum_zero(), self.model.k, self.design.names
+        blocks = cov.to_numpy().reshape(k, len(terms), k, len(terms))
+        mapped = np.einsum("ca,aibj,eb->ciej", to_sum_zero, blocks, to_sum_zero, optimize=True)
+        labels = pd.MultiIndex.from_product([self.classes, terms], names=cov.index.names)
+        return pd.DataFrame(mapped.reshape(len(labels), -1), labels, labels)
 
     def cov_params(self) -> pd.DataFrame:
         return self.cov
@@ -124,7 +173,7 @@ class Fit(Summarised):
 
     def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
         """A row per coefficient: estimate, std_error, statistic, p_value, conf_low and conf_high."""
-        return self._tidy(self._estimate, alpha)
+        return self._tidy(self.estimate, alpha)
 
     def _tidy(self, estimate: Estimate, alpha: float = 0.05) -> pd.DataFrame:
         coef, se = estimate.original_coef(), np.sqrt(np.maximum(np.diag(estimate.original_cov()), 0))
@@ -139,12 +188,12 @@ class Fit(Summarised):
 
     def t_test(self, r_matrix: Any) -> Any:
         """statsmodels' test of each hypothesis: text such as ``"x = z, w = 1"``, a matrix, or (matrix, values)."""
-        results, constraints = for_statsmodels(self._estimate, self._flat_names(), self.df_resid, r_matrix)
+        results, constraints = for_statsmodels(self.estimate, self._flat_names(), self.df_resid, r_matrix)
         return results.t_test(constraints)
 
     def wald_test(self, r_matrix: Any, use_f: bool | None = None, scalar: bool = True) -> Any:
         """statsmodels' joint test of the hypotheses, given as for `t_test`."""
-        results, constraints = for_statsmodels(self._estimate, self._flat_names(), self.df_resid, r_matrix)
+        results, constraints = for_statsmodels(self.estimate, self._flat_names(), self.df_resid, r_matrix)
         return results.wald_test(constraints, use_f=use_f, scalar=scalar)
 
     @public
@@ -157,19 +206,19 @@ class Fit(Summarised):
         "prediction", for a new observation. `type="link"` gives the linear predictor.
         """
         on_link = check_choice("type", type, ["response", "link"]) == "link"
-        sigma = self.__dict__.get("sigma")
+        sigma = self.sigma
         if interval is not None:
             check_choice("interval", interval, ["confidence"] + ["prediction"] * (sigma is not None))
-        dataset = self._data() if data is None else for_prediction(self._estimate, data)
-        eta, cov, labels = linear_predictions(self._estimate, dataset, with_cov=interval is not None)
+        dataset = self._data() if data is None else for_prediction(self.estimate, data)
+        eta, cov, labels = linear_predictions(self.estimate, dataset, with_cov=interval is not None)
         if interval == "prediction":
             cov[0, 0] += sigma**2  # type: ignore[operator]
-        model = Model() if on_link else self._model
+        model = Model() if on_link else self.model
         with np.errstate(all="ignore"):
             parts = {"mean": model.mean(eta)}
             if interval is not None:
                 parts["lower"], parts["upper"] = model.mean_limits(eta, cov, self._quantile(alpha))
-        outputs = self._model.outputs if on_link or len(parts["mean"]) == len(eta) else self._model.classes
+        outputs = self.model.outputs if on_link or len(parts["mean"]) == len(eta) else self.model.classes
         if outputs is None:
             table = pd.DataFrame({name: part[0] for name, part in parts.items()}, labels)
             return table if interval else table["mean"].rename(None)
@@ -178,11 +227,18 @@ class Fit(Summarised):
 
     def part(self, output: Any) -> "Fit":
         """One quantile's or one class's coefficients as a fit of their own. A class's predictions are log-odds."""
-        outputs = list(self._model.outputs or ())
+        outputs = list(self.model.outputs or ())
         if output not in outputs:
             raise SsppyError(f"part() takes one of {outputs}, not {output!r}.")
-        part = self._estimate.of_predictor(outputs.index(output))
-        return Fit(part, Model(), self._dataset, call=f"{self.model_call}.part({output!r})", nobs=self.nobs)
+        return Fit(
+            estimate=self.estimate.of_predictor(outputs.index(output)),
+            model=Model(),
+            dataset=self.dataset,
+            model_call=f"{self.model_call}.part({output!r})",
+            nobs=self.nobs,
+            cov_type=self.cov_type,
+            df_resid=self.df_resid,
+        )
 
     def plot(self, alpha: float = 0.05) -> Any:
         """Draw the coefficients with their intervals, and return the matplotlib figure."""
@@ -192,9 +248,9 @@ class Fit(Summarised):
         letter = "z" if self.df_resid is None else "t"
         table = self._tidy(estimate).iloc[:, :4].set_axis(["Estimate", "Std. Error", f"{letter} value", "p"], axis=1)
         table[f"Pr(>|{letter}|)"] = ["NA" if p != p else "<0.0001" if p < 1e-4 else f"{p:.4f}" for p in table.pop("p")]
-        if self._model.outputs is None:
+        if self.model.outputs is None:
             return [(heading, table)]
-        name = self._model.output_name
+        name = self.model.output_name
         return [
             (f"{heading}, {name} {key}", part.droplevel(0).rename_axis(None))
             for key, part in table.groupby(level=0, sort=False)
@@ -202,12 +258,12 @@ class Fit(Summarised):
 
     def summary(self) -> Summary:
         """The call, the sizes and the coefficients. It prints as text, and shows as HTML in a notebook."""
-        names, notes = np.array(self._flat_names()), list(self._notes)
+        names, notes = np.array(self._flat_names()), list(self.notes)
         for status, reason in _WHY_MISSING.items():
-            if (marked := names[self._estimate.status == status]).size:
+            if (marked := names[self.estimate.status == status]).size:
                 notes.append(f"{reason}: {', '.join(marked)}.")
-        sections = [("Call", self.model_call), *self._sections, *self._coefficient_sections(self._estimate)]
-        return Summary(self._title, sections, notes)
+        sections = [("Call", self.model_call), *self.sections, *self._coefficient_sections(self.estimate)]
+        return Summary(self.title, sections, notes)
 
     @property
     def __maketables_coef_table__(self) -> pd.DataFrame:
@@ -216,9 +272,9 @@ class Fit(Summarised):
 
     @property
     def endog_names(self) -> str:
-        return str(self._estimate.basis.design.variables.response)
+        return str(self.design.variables.response)
 
     __maketables_depvar__ = endog_names
 
     def __maketables_stat__(self, key: str) -> Any:
-        return self.__dict__.get({"r2": "rsquared", "adj_r2": "rsquared_adj", "rmse": "sigma"}.get(key, key))
+        return getattr(self, {"r2": "rsquared", "adj_r2": "rsquared_adj", "rmse": "sigma"}.get(key, key), None)

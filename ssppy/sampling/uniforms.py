@@ -7,6 +7,7 @@ import numpy as np
 
 from ssppy.errors import SsppyError
 from ssppy.formula.frame import Frame
+from ssppy.records import record
 
 _STEPS = 1 << 16
 
@@ -18,6 +19,7 @@ def generator(rng: Any) -> np.random.Generator:
         raise SsppyError(f"rng must be a seed of 0 or more, a NumPy Generator or None, not {rng!r}.") from None
 
 
+@record("row uniforms")
 @dataclass(frozen=True)
 class RowUniforms:
     seed: tuple[int, ...]

@@ -16,7 +16,7 @@ from ssppy.inference.estimate import Estimate
 from ssppy.likelihoods.glm import glm_for
 from ssppy.matrix.design import Design
 from ssppy.options import public, suggestion
-from ssppy.results.fit import Fit
+from ssppy.results.old_fit import Fit
 from ssppy.results.sections import usage_notes
 from ssppy.results.summary import Section, Summarised, Summary
 from ssppy.sketches.sketching import Sketched

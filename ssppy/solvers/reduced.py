@@ -11,6 +11,7 @@ from ssppy.formula.joining import require_same_model
 from ssppy.formula.level_counts import LevelCounts
 from ssppy.matrix.basis import Basis
 from ssppy.matrix.design import Design, Product
+from ssppy.records import record
 
 # A column is aliased if earlier ones leave less than this share of its length: lm's rule, but about its mean.
 _ALIASED, _ROUNDING = 1e-7, 1e-12
@@ -25,6 +26,7 @@ class Solved(NamedTuple):
     tss: float
 
 
+@record("reduced")
 @dataclass(frozen=True)
 class Reduced:
     """`matrix` has the design's columns Z, then the response less its offset, and their cross products.

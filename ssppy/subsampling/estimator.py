@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from ssppy.errors import FitError
-from ssppy.exact.refine import Refiner
 from ssppy.inference.estimate import Estimate
 from ssppy.inference.sandwich import Influence, hausman_p_value
 from ssppy.inference.solver import Solver, without_aliased
@@ -15,6 +14,7 @@ from ssppy.matrix.basis import Basis
 from ssppy.matrix.design import Design
 from ssppy.sampling.pool import Pool
 from ssppy.solvers.rows import Sample
+from ssppy.subsampling.refine_steps import Refiner
 
 HAUSMAN_LEVEL = 0.05
 

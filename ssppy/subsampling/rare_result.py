@@ -12,7 +12,7 @@ from ssppy.formula.dataset import Dataset
 from ssppy.formula.frame import Frame
 from ssppy.likelihoods.glm import Binomial, Glm
 from ssppy.replay.result import ReplayFit
-from ssppy.results.fit import Fit
+from ssppy.results.old_fit import Fit
 from ssppy.results.summary import Section, percent
 from ssppy.subsampling.rare_features import RareFeatures
 from ssppy.subsampling.result import SubsampleFit

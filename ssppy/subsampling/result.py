@@ -16,7 +16,7 @@ from ssppy.likelihoods.model import Model
 from ssppy.matrix.design import count_levels
 from ssppy.options import check_count, check_flag, public
 from ssppy.results import plots
-from ssppy.results.fit import Fit
+from ssppy.results.old_fit import Fit
 from ssppy.sampling.pool import Pool
 from ssppy.subsampling.estimator import Estimator, PooledFit
 from ssppy.subsampling.sizing import Size, size_for
