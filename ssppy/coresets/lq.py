@@ -62,8 +62,8 @@ class LqSolver(Solver):
     def fit(self, sample: Sample, start: np.ndarray | None = None) -> np.ndarray:
         return self._minimise(sample, sample, sample.coef_near(sample.observed.y[None]), 0)
 
-    def influence(self, sample: Sample, coef: np.ndarray, weights: np.ndarray) -> Influence:
-        return Influence.at(self._widened(sample, coef, len(sample)), sample, coef, weights)
+    def influence(self, sample: Sample, coef: np.ndarray, weights: np.ndarray, leverage_power: int = 1) -> Influence:
+        return Influence.at(self._widened(sample, coef, len(sample)), sample, coef, weights, leverage_power)
 
     def tilted(self, sample: Sample, start: np.ndarray, tilt: np.ndarray) -> np.ndarray:
         try:

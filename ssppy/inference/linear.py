@@ -30,13 +30,13 @@ class LinearSolver(Solver):
             coef += solve(sample.gram, sample.block.transposed_times(sample.weights * residuals_of(sample, coef)))
         return coef
 
-    def influence(self, sample: Sample, coef: np.ndarray, weights: np.ndarray) -> Influence:
+    def influence(self, sample: Sample, coef: np.ndarray, weights: np.ndarray, leverage_power: int = 1) -> Influence:
         """The sandwich. Without weights, a row's variance moves toward sigma² as its leverage grows.
 
         A design gives a few rows, such as those of one level, so much leverage that their own residuals would
         make too noisy a standard error.
         """
-        influence = super().influence(sample, coef, weights)
+        influence = super().influence(sample, coef, weights, leverage_power)
         if np.any(weights != 1):
             return influence
         pooled = np.minimum(1, _POOLING * sample.basis.quadratic(influence.bread)(sample.block))

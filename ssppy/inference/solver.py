@@ -17,8 +17,6 @@ _PILOT_RIDGE = 0.5  # in rows' worth of information
 class Solver:
     """Newton's method. A model that is not smooth names another solver."""
 
-    use_hc3 = False  # whether a few rows of the draw can outweigh the rest; it then gets the jackknife's correction
-
     def __init__(self, model: Model) -> None:
         self.model = model
 
@@ -41,9 +39,9 @@ class Solver:
     def _loss(self, sample: Sample, coef: np.ndarray) -> float:
         return self.model.loss(sample.eta(coef), sample.observed)
 
-    def influence(self, sample: Sample, coef: np.ndarray, weights: np.ndarray) -> Influence:
-        """`weights` are the sampling weights."""
-        return Influence.at(self.model, sample, coef, weights, 1 + self.use_hc3)
+    def influence(self, sample: Sample, coef: np.ndarray, weights: np.ndarray, leverage_power: int = 1) -> Influence:
+        """`weights` are the sampling weights. Squared scores are divided by (1 - h)^`leverage_power`: HC2 or HC3."""
+        return Influence.at(self.model, sample, coef, weights, leverage_power)
 
     def tilted(self, sample: Sample, start: np.ndarray, tilt: np.ndarray) -> np.ndarray:
         """Move toward where the sample's gradient plus `tilt` vanishes."""

@@ -62,7 +62,7 @@ class QuantileSolver(Solver):
         tilts = tilt.reshape(self.model.k, -1)
         return np.concatenate([moved(*each, own) for each, own in zip(self._each(start), tilts)])
 
-    def influence(self, sample: Sample, coef: np.ndarray, weights: np.ndarray) -> Influence:
+    def influence(self, sample: Sample, coef: np.ndarray, weights: np.ndarray, leverage_power: int = 1) -> Influence:
         """The density at the quantile is a kernel estimate whose width, row by row, follows the fit's own error."""
         block, eta = sample.block, sample.eta(coef)
         residuals, scores = sample.observed.y - eta, self.model.score(eta, sample.observed.y)

@@ -32,6 +32,7 @@ class Estimator:
     solver: Solver
     design: Design
     pool: Pool
+    use_hc3: bool = False
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: self.__dict__[name] for name in self.__dataclass_fields__}
@@ -66,11 +67,11 @@ class Estimator:
         if likelihood != "weighted" and variances.any():
             given_drawn = self._given_drawn()
             coef = self.solver.fit(given_drawn, start)
-            own = self.solver.influence(given_drawn, coef, np.ones(len(sample)))
+            own = self.solver.influence(given_drawn, coef, np.ones(len(sample)), 1 + self.use_hc3)
             weighted_coef = self.solver.fit(sample, coef) if likelihood == "auto" else coef
         else:
             own, weighted_coef = None, self.solver.fit(sample, start)
-        influence = self.solver.influence(sample, weighted_coef, weights)
+        influence = self.solver.influence(sample, weighted_coef, weights, 1 + self.use_hc3)
         cov = influence.cov(variances + weights)
         p_value = None
         if own is not None:
@@ -86,7 +87,7 @@ class Estimator:
 
     def _cov_between(self, conditional: Influence, weighted: Influence, coef: np.ndarray) -> np.ndarray:
         """The covariance of the two fits' difference, if the model is true."""
-        if not self.solver.use_hc3:
+        if not self.use_hc3:
             return conditional.cov_of_difference(weighted, self.pool.weights)
         # Most such draws miss the few non-events that make up the variance. The events show where those lie, so
         # each row counts as both classes, by their chances.

@@ -172,7 +172,7 @@ class Run:
         plan, model = self.plan, self.model
         likelihood = plan.likelihood if plan.likelihood in ("auto", "weighted", "unweighted") else "conditional"
         pool = Pool.of(self.stages, self.dataset.variables, model, likelihood in ("auto", "conditional"))
-        estimator = Estimator(self.solver, self.design, pool)
+        estimator = Estimator(self.solver, self.design, pool, plan.keeps_events and plan.conditional_pilot and not plan.criterion)
         fit = estimator.fit(likelihood, self.pilot)
         self._lap("fit")
 

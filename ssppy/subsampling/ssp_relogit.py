@@ -89,5 +89,4 @@ def ssp_relogit(
             raise DataError(
                 f"ssp_relogit needs a binary response, but {dataset.variables.response} has proportions. Use ssp_glm."
             )
-        run.solver.use_hc3 = scoring is None
         return run.take_usual_steps().result(call)
