@@ -22,9 +22,8 @@ class Extended(Source):
         self.source, self.columns, self.known_rows = source, source.columns, source.known_rows
         self.vectors: dict[str, Column] = {}
 
-    @property
-    def picklable(self) -> bool:  # type: ignore[override]
-        return self.source.picklable and not self.vectors
+    def as_record(self) -> Source | None:
+        return None if self.vectors else self.source.as_record()
 
     def attach(self, name: str, values: Any) -> str:
         if np.ndim(values) != 1 or len(values) != self.count_rows():

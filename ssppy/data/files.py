@@ -14,14 +14,16 @@ import pyarrow as pa
 
 from ssppy.data.source import Source
 from ssppy.errors import DataError
+from ssppy.records import record
 
 _NOTES = re.compile(r"^(readme|licen[cs]e)\b|\.(md|json|ya?ml|crc)$", re.IGNORECASE)
 
 
+@record("file")
 @dataclass(frozen=True)
 class File:
     path: str
-    stamp: tuple[int, int]
+    stamp: tuple[int, int]  # its size in bytes, and its modification time in nanoseconds
     folders: tuple[str, ...] = ()  # those between the path that the user gave and the file
 
     def __str__(self) -> str:
@@ -46,8 +48,6 @@ class File:
 
 class FileSource(Source):
     """Files with the same columns, read one after another."""
-
-    picklable = True
 
     def __init__(self, files: Sequence[File], names: Sequence[Sequence[str]]) -> None:
         self.files, self.columns = list(files), list(names[0])

@@ -5,11 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ssppy.data.file_set import FileSet
 from ssppy.data.files import find_files
-from ssppy.data.parquet import ParquetFiles, is_parquet
 from ssppy.data.source import Source
 from ssppy.data.text.layout import TextOptions
-from ssppy.data.text.source import TextFiles
 from ssppy.errors import DataError, SsppyError
 from ssppy.options import check_choice, check_count, check_flag, public
 
@@ -29,18 +28,9 @@ class Scan:
         return self.open().columns
 
     def open(self) -> Source:
-        files = find_files(self.paths)
-        formats = {is_parquet(file): file for file in files}
-        if len(formats) > 1:
-            raise DataError(
-                f"{formats[True]} is Parquet, but {formats[False]} is not. "
-                f"Pick the files with a glob, such as '*.parquet'."
-            )
-        if False in formats:
-            return TextFiles(files, self.options)
-        if self.options != TextOptions():
-            raise DataError(f"{files[0]} is Parquet, but the options of scan() are for delimited text.")
-        return ParquetFiles(files)
+        source = FileSet(tuple(find_files(self.paths)), self.options)
+        source.reader  # noqa: B018
+        return source
 
 
 @public

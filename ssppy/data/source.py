@@ -21,7 +21,14 @@ class Source:
 
     columns: list[str]
     known_rows: int | None = None  # the number of rows, if it costs nothing to know
-    picklable = False  # whether a pickled result may carry this source: true only of paths
+
+    def as_record(self) -> "Source | None":
+        """What a stored result keeps of this source: where its files are. None if it is not files."""
+        return None
+
+    @property
+    def picklable(self) -> bool:
+        return self.as_record() is not None
 
     def count_rows(self) -> int:
         raise NotImplementedError

@@ -33,7 +33,8 @@ class Dataset:
     progress: bool | None = None
 
     def _stored(self, rows: bool) -> "Dataset | None":
-        return self if self.source.picklable else None
+        source = self.source.as_record()
+        return source and Dataset(source, self.variables, self.progress)
 
     def fold(self, work: Callable[[Frame], T], merge: Callable[[T, T], T], label: str = "Reading") -> T:
         """One pass over the usable rows. `Source.fold` says what `work` and `merge` must be."""

@@ -12,6 +12,7 @@ from ssppy.data.files import File
 from ssppy.data.text.blocks import first_bytes
 from ssppy.data.text.cells import Spelling, looks_like
 from ssppy.errors import DataError
+from ssppy.records import record
 
 _SAMPLE_BYTES = 1 << 16
 _SAMPLE_ROWS = 200
@@ -19,6 +20,7 @@ _SAMPLE_CELLS = 20_000
 _SEPARATORS = "\t;|,"  # the rarer inside a cell, the earlier
 
 
+@record("text options")
 @dataclass(frozen=True)
 class TextOptions:
     sep: str | None = None
