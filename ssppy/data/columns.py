@@ -65,6 +65,7 @@ class Coded:
 Column = np.ndarray | Coded
 
 
+@record("clock")
 class Clock(NamedTuple):
     """What the numbers of a date or time column count. It rides on the array's dtype."""
 

@@ -20,11 +20,12 @@ from ssppy.formula.column_statistics import ColumnStatistics
 from ssppy.formula.contrasts import BY_R_NAME, contrast_call
 from ssppy.formula.curves import CURVES
 from ssppy.formula.factors import FACTORS
-from ssppy.formula.functions import OF_CONSTANTS, ROW_WISE, arithmetic
+from ssppy.formula.functions import OF_CONSTANTS, ROW_WISE
 from ssppy.formula.nodes import Call, Named, Node
+from ssppy.formula.python_objects import PythonObject, known_prefix, look_up, plain
 from ssppy.formula.summaries import METHODS, NUMPY_FUNCTIONS, SUMMARIES
 from ssppy.formula.times import as_instant, in_one_unit
-from ssppy.formula.user_functions import UserFunction, call_method
+from ssppy.formula.user_functions import pandas_method, python_call
 from ssppy.options import suggestion
 
 _OF_CONSTANTS = OF_CONSTANTS | {"as.Date": as_instant, "as.POSIXct": as_instant}
@@ -125,13 +126,13 @@ class Compiler:
         return self._row_wise(_OPERATORS[type(op)], operands, {})
 
     def _row_wise(self, name: str, operands: Sequence[Any], keywords: dict[str, Any]) -> Any:
+        operands, keywords = list(map(plain, operands)), {key: plain(value) for key, value in keywords.items()}
         operands, clock = in_one_unit(operands) if name != "ifelse" else (operands, None)
         if name == "%in%" and isinstance(operands[1], Node):
             operands = [operands[0], ColumnStatistics(operands[1], self.source, self.progress).levels()]
-        result = _apply(ROW_WISE[name], operands, keywords)
-        if clock and name in ("+", "-", "I", "pmin", "pmax"):
-            result.clock = clock
-        return result
+        if not any(isinstance(value, Node) for value in (*operands, *keywords.values())):
+            return ROW_WISE[name](*operands, **keywords)
+        return Call(name, tuple(operands), keywords, clock=clock if name in ("+", "-", "I", "pmin", "pmax") else None)
 
     def _column(self, name: str) -> Node:
         node = Named(name)
@@ -139,12 +140,11 @@ class Compiler:
         return node
 
     def _look_up(self, name: str) -> Any:
-        if column := _root(name, self._columns):
+        if column := known_prefix(name, self._columns):
             return functools.reduce(_attribute, name[len(column) :].split(".")[1:], self._column(column))
         for known in (self.scope, _CONSTANTS):
-            if (root := _root(name, known)) is not None:
-                with suppress(AttributeError):
-                    return functools.reduce(_attribute, name[len(root) :].split(".")[1:], known[root])
+            with suppress(AttributeError):
+                return look_up(name, known)
         raise FormulaError(f"{name!r} is not a column of the data.{suggestion(name, self.source.columns)}")
 
     def _call(self, tree: ast.Call) -> Any:
@@ -156,27 +156,28 @@ class Compiler:
         if name in ROW_WISE:
             return self._row_wise(name, list(map(self._operand, tree.args)), self._keywords(tree, r_style=True))
         if name == "C" and len(tree.args) > 1 and (short := f"contr.{getattr(tree.args[1], 'id', '')}") in BY_R_NAME:
-            tree = ast.Call(function, [tree.args[0], ast.Constant(short)], tree.keywords)  # R's C(g, helmert)
+            tree = ast.Call(
+                function, [tree.args[0], ast.Constant(short), *tree.args[2:]], tree.keywords
+            )  # R's C(g, helmert)
         if name in _LEARNED:
             return self._learn(_LEARNED[name], tree.args, self._keywords(tree, r_style=True))
-        if isinstance(function, ast.Name) and (owner := _root(function.id.rpartition(".")[0], self._columns)):
+        if isinstance(function, ast.Name) and (owner := known_prefix(function.id.rpartition(".")[0], self._columns)):
             function = ast.Attribute(ast.Name(owner), function.id[len(owner) + 1 :])
         arguments = tree.args
-        target: Callable[..., Any]
         if isinstance(function, ast.Attribute) and isinstance(self._compile(function.value), Node):
             arguments = [function.value, *arguments]
-            target, learned = partial(call_method, function.attr), METHODS.get(function.attr)
+            target, learned = pandas_method(function.attr), METHODS.get(function.attr)
         else:
-            target = self._callable(function)
-            learned = next((ours for theirs, ours in NUMPY_FUNCTIONS.items() if theirs is target), None)
+            target = PythonObject.of(_text(function), self._callable(function))
+            learned = next((ours for theirs, ours in NUMPY_FUNCTIONS.items() if theirs is target.value), None)
         args, keywords = list(map(self._operand, arguments)), self._keywords(tree, r_style=False)
         if learned and isinstance(args[0], Node):
             return self._learn(learned, arguments, keywords)
-        if isinstance(target, np.ufunc) and len(args) == target.nin and not keywords:
-            return _apply(partial(arithmetic, target), args, {})
         given = dict[Any, Any](enumerate(args)) | keywords
-        columns = tuple(key for key, value in given.items() if isinstance(value, Node))
-        return _apply(UserFunction(target, columns) if columns else target, args, keywords)
+        if not any(isinstance(value, Node) for value in given.values()):
+            return target.value(*args, **keywords)
+        trees = dict[Any, Any](enumerate(arguments)) | {keyword.arg: keyword.value for keyword in tree.keywords}
+        return python_call(target, given, {key: _text(each) for key, each in trees.items()})
 
     def _is_callers(self, name: str) -> bool:
         """`from math import log` or `from numpy import *` is not meant to replace R's functions."""
@@ -194,7 +195,7 @@ class Compiler:
     def _callable(self, tree: ast.expr) -> Callable[..., Any]:
         if not isinstance(tree, ast.Name):
             return self._constant(tree)
-        if _root(tree.id, self.scope) is None and _root(tree.id, _CONSTANTS) is None:
+        if known_prefix(tree.id, self.scope) is None and known_prefix(tree.id, _CONSTANTS) is None:
             hint = suggestion(tree.id, [*ROW_WISE, *_LEARNED])
             raise ValueError(f"there is no function {tree.id}().{hint} Define it in Python, or add a column")
         return self.scope[tree.id] if tree.id in self.scope else self._look_up(tree.id)
@@ -211,7 +212,7 @@ class Compiler:
             if isinstance(args[position], Node):
                 whole = ColumnStatistics(args[position], self.source, self.progress)
                 args[position] = self._statistics.setdefault(ast.dump(tree), whole)
-        return function(*args, **keywords)
+        return function(*map(plain, args), **{key: plain(value) for key, value in keywords.items()})
 
 
 def columns_in(tree: ast.expr, columns: Container[str]) -> list[str]:
@@ -225,26 +226,17 @@ def columns_in(tree: ast.expr, columns: Container[str]) -> list[str]:
     for function in called:
         words.remove(function)
     words += [function.rpartition(".")[0] for function in called]
-    return [root for word in words if (root := _root(word, columns)) is not None]
+    return [root for word in words if (root := known_prefix(word, columns)) is not None]
 
 
-def _apply(function: Callable[..., Any], args: Any, keywords: dict[str, Any]) -> Any:
-    if any(isinstance(value, Node) for value in (*args, *keywords.values())):
-        return Call(function, tuple(args), keywords)
-    return function(*args, **keywords)
+def _text(tree: ast.expr) -> str:
+    return tree.id if isinstance(tree, ast.Name) else ast.unparse(tree)
 
 
 def _attribute(owner: Any, name: str) -> Any:
     if isinstance(owner, Node):
         raise AttributeError(f"a column has no attribute {name!r} here. {_ELSEWHERE}")
     return getattr(owner, name)
-
-
-def _root(name: str, known: Any) -> str | None:
-    """The longest known start of a dotted name: all of `Sepal.Length`, but the `np` of `np.log`."""
-    while name and name not in known:
-        name = name.rpartition(".")[0]
-    return name or None
 
 
 def _is_quoted_name(tree: ast.AST) -> bool:

@@ -14,8 +14,9 @@ from scipy.interpolate import BSpline
 
 from ssppy.formula.column_statistics import ColumnStatistics
 from ssppy.formula.functions import combine, number
-from ssppy.formula.nodes import Call, Node
+from ssppy.formula.nodes import Call, Node, operation
 from ssppy.options import check_count
+from ssppy.records import record
 
 
 def _poly(x: ColumnStatistics, *more: Any, degree: int = 1, raw: bool = False, simple: bool = False) -> Node:
@@ -25,10 +26,11 @@ def _poly(x: ColumnStatistics, *more: Any, degree: int = 1, raw: bool = False, s
             raise TypeError("name its options, as in poly(x, degree = 2, raw = TRUE)")
         degree = more[0]
     degree = check_count("degree", degree)
-    bases = [Call(_powers, (v.node, degree)) if raw else _orthogonal(v, degree) for v in variables]
-    return bases[0] if len(bases) == 1 else Call(_mixed_terms, (degree, *bases))
+    bases = [Call("raw poly", (v.node, degree)) if raw else _orthogonal(v, degree) for v in variables]
+    return bases[0] if len(bases) == 1 else Call("polym", (degree, *bases))
 
 
+@operation("raw poly")
 def _powers(x: Any, degree: int) -> dict[str, np.ndarray]:
     return _numbered(itertools.accumulate([number(x)] * degree, operator.mul))
 
@@ -52,13 +54,15 @@ def _orthogonal(x: ColumnStatistics, degree: int) -> Node:
     if len(pivots) <= degree or np.any(np.abs(pivots) <= 1e-9 * np.linalg.norm(triangle, axis=0)):
         raise ValueError("its degree must be less than the number of distinct values")
     coefficients = (np.linalg.inv(triangle) * np.sign(pivots))[:, 1:]
-    return Call(_polynomials, (x.node, state, coefficients), keeps_missing=True)
+    return Call("poly", (x.node, state, coefficients), keeps_missing=True)
 
 
+@operation("poly")
 def _polynomials(x: Any, state: tuple[float, float, int], coefficients: np.ndarray) -> dict[str, np.ndarray]:
     return _numbered(coefficients.T @ _vandermonde(number(x), *state).T)
 
 
+@operation("polym")
 def _mixed_terms(degree: int, *bases: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     columns = {}
     for backwards in itertools.product(range(degree + 1), repeat=len(bases)):
@@ -107,7 +111,7 @@ def _bs(
         boundary_knots = _bounds(x, lower_bound, upper_bound)
     every = _knots(x, 0 if df is None else int(df) - degree - intercept, knots, boundary_knots, degree)
     columns = np.eye(len(every) - degree - 1)[:, 0 if intercept else 1 :]
-    return Call(Piecewise.of(BSpline(every, columns, degree), False), (x.node,), keeps_missing=True)
+    return Call("spline", (x.node, Piecewise.of(BSpline(every, columns, degree), False)), keeps_missing=True)
 
 
 def _bounds(x: ColumnStatistics, low: float | None, high: float | None) -> list[float]:
@@ -121,9 +125,12 @@ def _ns(
     columns = np.eye(len(every) - 4)[:, 0 if intercept else 1 :]
     bending = BSpline(every, columns, 3)(every[[0, -1]], nu=2)
     straight_at_ends = np.linalg.qr(bending.T, "complete")[0][:, 2:]
-    return Call(Piecewise.of(BSpline(every, columns @ straight_at_ends, 3), True), (x.node,), keeps_missing=True)
+    return Call(
+        "spline", (x.node, Piecewise.of(BSpline(every, columns @ straight_at_ends, 3), True)), keeps_missing=True
+    )
 
 
+@record("piecewise polynomial")
 @dataclass
 class Piecewise:
     """A spline as a sum over its pieces of powers of the distance run along each.
@@ -146,7 +153,7 @@ class Piecewise:
             taylor[1:, [0, -1]] = 0
         return cls(starts[:, None], reach[..., None], np.vstack([spline(knots[0]), *taylor]).T)
 
-    def __call__(self, x: Any) -> dict[str, np.ndarray]:
+    def evaluate(self, x: Any) -> dict[str, np.ndarray]:
         x, step = number(x), 8192
         values = np.empty((len(self.coefficients), len(x)))
         buffer = np.ones((self.coefficients.shape[1], min(step, len(x))))
@@ -161,6 +168,11 @@ class Piecewise:
             # A basis function must be exactly zero off its support, or it could not be seen to be aliased.
             np.multiply(part, np.abs(part) > 1e-14, out=values[:, start : start + step])
         return _numbered(values)
+
+
+@operation("spline")
+def _spline(x: Any, pieces: Piecewise) -> dict[str, np.ndarray]:
+    return pieces.evaluate(x)
 
 
 def _regression_spline(
@@ -188,7 +200,7 @@ def _regression_spline(
     )
     if centred:
         state["constraints"] = np.array([[column @ counts / counts.sum() for column in free.values()]])
-    return Call(_formulaic_spline, (x.node, cyclic, state), keeps_missing=True)
+    return Call("cubic regression spline", (x.node, cyclic, state), keeps_missing=True)
 
 
 def _merge_counts(*parts: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
@@ -197,6 +209,7 @@ def _merge_counts(*parts: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np
     return distinct, np.bincount(position, counts, len(distinct))
 
 
+@operation("cubic regression spline")
 def _formulaic_spline(x: Any, cyclic: bool, state: dict[str, Any]) -> dict[str, np.ndarray]:
     transform = cyclic_cubic_spline if cyclic else natural_cubic_spline
     return _numbered(transform(np.nan_to_num(number(x)), _state=dict(state)).values())

@@ -14,11 +14,12 @@ from ssppy.data.source import Source
 from ssppy.data.threads import single_threaded_blas
 from ssppy.errors import DataError, FormulaError, SsppyError
 from ssppy.formula.compiler import Compiler, blaming, columns_in
+from ssppy.formula.contrasts import as_contrast
 from ssppy.formula.frame import SUBSET, WEIGHTS, Frame, Variables, shape_of
 from ssppy.formula.nodes import Named
+from ssppy.formula.python_objects import caller_scope
 from ssppy.formula.syntax import parse_expression
 from ssppy.formula.terms import parse_formula
-from ssppy.formula.user_functions import caller_scope
 from ssppy.options import check_choice, suggestion
 from ssppy.records import record
 
@@ -110,7 +111,10 @@ def _checked(contrasts: Mapping[str, Any] | None, variables: Variables) -> dict[
         raise SsppyError("contrasts must be a dict such as {'g': 'contr.sum'}.")
     if contrasts and not variables.factors:
         raise SsppyError("contrasts were given, but the formula has no factor.")
-    return {check_choice("A key of contrasts", key, variables.factors): v for key, v in (contrasts or {}).items()}
+    return {
+        check_choice("A key of contrasts", key, variables.factors): as_contrast(v)
+        for key, v in (contrasts or {}).items()
+    }
 
 
 def other_data(variables: Variables, data: Any, progress: bool | None = None) -> Dataset:

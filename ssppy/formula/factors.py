@@ -9,8 +9,9 @@ import numpy as np
 
 from ssppy.data.columns import Coded, LevelKind, as_coded
 from ssppy.formula.column_statistics import ColumnStatistics
+from ssppy.formula.contrasts import contrast_of_c
 from ssppy.formula.functions import combine, is_text, number, spelled
-from ssppy.formula.nodes import Call, Node
+from ssppy.formula.nodes import Call, Node, operation
 
 
 def _positions(value: Any, levels: Sequence[Hashable], strict: bool) -> np.ndarray:
@@ -22,17 +23,19 @@ def _positions(value: Any, levels: Sequence[Hashable], strict: bool) -> np.ndarr
     return codes
 
 
+@operation("factor")
 def _declared(value: Any, levels: list[Hashable], labels: list[Hashable], kind: LevelKind, strict: bool) -> Coded:
     return Coded(_positions(value, levels, strict), tuple(labels), kind).distinct()
 
 
+@operation("as.factor")
 def _sorted_factor(value: Any) -> Coded:
     coded = as_coded(value)
     return replace(coded, kind="sorted") if coded.kind == "text" else coded
 
 
 def _as_factor(x: ColumnStatistics) -> Call:
-    return Call(_sorted_factor, (x.node,))
+    return Call("as.factor", (x.node,))
 
 
 def _factor(x: ColumnStatistics, levels: Any = None, labels: Any = None, *, ordered: bool | None = None) -> Call:
@@ -45,7 +48,7 @@ def _factor(x: ColumnStatistics, levels: Any = None, labels: Any = None, *, orde
     if len(labels) != len(levels):
         raise ValueError(f"it has {len(levels)} levels but {len(labels)} labels")
     ranked = kind == "ordered" if ordered is None else ordered
-    return Call(_declared, (x.node, levels, labels, "ordered" if ranked else "factor", strict))
+    return Call("factor", (x.node, levels, labels, "ordered" if ranked else "factor", strict))
 
 
 def _ordered(x: ColumnStatistics, levels: Any = None, labels: Any = None) -> Node:
@@ -61,26 +64,33 @@ def _relevel(x: ColumnStatistics, ref: Any) -> Node:
     if ref not in names:
         raise ValueError(f"ref = {ref!r} is not among {names[:20]}; a number counts levels, and text names one")
     levels.insert(0, levels.pop(names.index(ref)))
-    return Call(_declared, (x.node, levels, levels, "factor", True))
+    return Call("factor", (x.node, levels, levels, "factor", True))
 
 
 def _c(
-    x: ColumnStatistics, contrasts: Any = None, *, levels: Any = None, contr: Any = None, base: int | None = None
+    x: ColumnStatistics,
+    contr: Any = None,
+    how_many: int | None = None,
+    *,
+    contrasts: Any = None,
+    levels: Any = None,
+    **options: Any,
 ) -> Node:
-    node = _as_factor(x) if levels is None else Call(_declared, (x.node, levels, levels, "factor", True))
+    """R's C(object, contr, how.many, ...), and formulaic's C(data, contrasts, levels=)."""
+    node = _as_factor(x) if levels is None else Call("factor", (x.node, levels, levels, "factor", True))
     contrast = contr if contrasts is None else contrasts
-    if base is not None:
-        if contrast not in (None, "contr.treatment"):
-            raise TypeError("base = goes with contr.treatment only")
-        contrast = "contr.treatment", base
-    return replace(node, contrast=contrast)
+    if contrast is None and (options or how_many is not None):
+        contrast = "contr.poly" if getattr(x.head(), "kind", None) == "ordered" else "contr.treatment"
+    return node if contrast is None else replace(node, contrast=contrast_of_c(contrast, how_many, options))
 
 
+@operation("level number")
 def _code(value: Any, levels: list[Hashable]) -> np.ndarray:
     codes = _positions(value, levels, strict=True)
     return np.where(codes < 0, np.nan, codes + 1.0)
 
 
+@operation("as.numeric")
 def _parsed(value: Any) -> np.ndarray:
     if not is_text(value):
         return number(value)
@@ -92,12 +102,12 @@ def _parsed(value: Any) -> np.ndarray:
 
 def _as_numeric(x: ColumnStatistics) -> Node:
     if getattr(x.head(), "kind", None) in ("sorted", "factor", "ordered"):
-        return Call(_code, (x.node, x.levels(unused=True)))
-    return Call(_parsed, (x.node,))
+        return Call("level number", (x.node, x.levels(unused=True)))
+    return Call("as.numeric", (x.node,))
 
 
 def _as_integer(x: ColumnStatistics) -> Node:
-    return Call(np.trunc, (_as_numeric(x),))
+    return Call("trunc", (_as_numeric(x),))
 
 
 def _cut(
@@ -122,8 +132,8 @@ def _cut(
     if len(names) != len(edges) - 1:
         raise ValueError(f"it has {len(edges) - 1} intervals but {len(names)} labels")
     kind = "ordered" if ordered_result else "factor"
-    node = Call(_binned, (x.node, edges, right, include_lowest, tuple(names), kind))
-    return Call(_code, (node, names)) if labels is False else node
+    node = Call("cut", (x.node, edges, right, include_lowest, tuple(names), kind))
+    return Call("level number", (node, names)) if labels is False else node
 
 
 def _interval_names(edges: np.ndarray, right: bool, include_lowest: bool, digits: int) -> list[str]:
@@ -138,6 +148,7 @@ def _interval_names(edges: np.ndarray, right: bool, include_lowest: bool, digits
     return names
 
 
+@operation("cut")
 def _binned(
     x: Any, edges: np.ndarray, right: bool, include_lowest: bool, names: tuple[str, ...], kind: LevelKind
 ) -> Coded:
@@ -154,9 +165,10 @@ def _interaction(*factors: ColumnStatistics, drop: bool = False, sep: str = ".")
     if np.prod([float(len(each)) for each in levels]) > 1e6:
         raise ValueError("it has over a million combinations of levels")
     names = tuple(sep.join(map(spelled, reversed(cell))) for cell in itertools.product(*reversed(levels)))
-    return Call(_crossed, (levels, names, *(factor.node for factor in factors)))
+    return Call("interaction", (levels, names, *(factor.node for factor in factors)))
 
 
+@operation("interaction")
 def _crossed(levels: list[list[Hashable]], names: tuple[str, ...], *values: Any) -> Coded:
     codes = np.array([_positions(value, each, strict=True) for value, each in zip(values, levels)])
     cells = np.ravel_multi_index(tuple(codes), [len(each) for each in levels], "clip", "F")

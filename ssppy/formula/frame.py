@@ -164,7 +164,7 @@ class Frame:
     def _suspects(self, checked: Collection[str]) -> Iterator[tuple[str, Any]]:
         for label in checked:
             if label != SUBSET and label not in self.variables.complete:
-                value = self._evaluate(label, self.variables.nodes[label].witness())
+                value = self._evaluate(label, self.variables.nodes[label].finiteness_source())
                 for column in value.values() if isinstance(value, dict) else [value]:
                     if not _is_surely_finite(column):
                         yield label, column

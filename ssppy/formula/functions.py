@@ -10,8 +10,10 @@ import numpy as np
 from scipy import special
 
 from ssppy.data.columns import LOGICAL_LEVELS, Coded, as_coded, merged_levels, sort_key
+from ssppy.formula.nodes import OPERATIONS, operation
 
 
+@operation("number")
 def number(value: Any) -> Any:
     if isinstance(value, Coded) and value.kind == "logical":
         return value.look_up([0.0, 1.0], np.nan)
@@ -52,6 +54,7 @@ def spelled(level: Any) -> str:
     return f"{level:.15g}" if isinstance(level, float) else str(level)
 
 
+@operation("ufunc")
 def arithmetic(function: Callable[..., Any], *values: Any) -> Any:
     if len(values) != getattr(function, "nin", len(values)):
         raise TypeError(f"it takes {function.nin} argument(s), not {len(values)}")  # type: ignore[attr-defined]
@@ -205,4 +208,5 @@ ROW_WISE: dict[str, Callable[..., Any]] = {
     "signif": _signif,
     "xor": _xor,
 }
+OPERATIONS.update(ROW_WISE)
 OF_CONSTANTS: dict[str, Callable[..., Any]] = {":": _sequence, "c": combine, "seq": _sequence}

@@ -1,5 +1,6 @@
 """Whether two data sets, read apart, give the same columns the same meaning."""
 
+import dataclasses
 from functools import partial
 from typing import Any
 
@@ -8,6 +9,7 @@ import pandas as pd
 
 from ssppy.errors import FormulaError
 from ssppy.formula.frame import Variables
+from ssppy.formula.python_objects import PythonObject
 
 
 def require_same_model(left: Variables, right: Variables) -> None:
@@ -36,8 +38,12 @@ def _same(a: Any, b: Any) -> bool:
         return True
     if isinstance(a, np.ndarray | pd.DataFrame | pd.Series | float | np.number):
         return np.array_equal(a, b) or (np.ndim(a) == np.ndim(b) == 0 and a != a and b != b)
-    if type(a) is not type(b):
-        return False
+    if type(a) is not type(b):  # storing turns NumPy's scalars into Python's, and a datetime into a Timestamp
+        return pd.api.types.is_scalar(a) and pd.api.types.is_scalar(b) and bool(a == b)
+    if isinstance(a, PythonObject):  # a loaded one may have only its name
+        return a.name == b.name and (a.value is None or b.value is None or _same(a.value, b.value))
+    if dataclasses.is_dataclass(a):
+        return all(_same(getattr(a, f.name), getattr(b, f.name)) for f in dataclasses.fields(a) if f.compare)
     if isinstance(a, list | tuple):
         return len(a) == len(b) and all(map(_same, a, b))
     if isinstance(a, dict):

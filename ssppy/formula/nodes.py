@@ -1,16 +1,33 @@
-"""A frozen expression: a small tree that gives the same value for a row in whichever chunk it comes."""
+"""A frozen expression: a tree of plain data that gives a row the same value in whichever chunk it comes."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ssppy.data.chunk import Chunk
 from ssppy.data.columns import Clock, Column
+from ssppy.errors import FormulaError
+from ssppy.records import record
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 # What an expression evaluates to: a column, or several numeric ones by name, as poly() gives.
 Value = Column | dict[str, np.ndarray]
+
+# The code of each `Call`. Stored results hold the names, so a name and its arguments never change.
+OPERATIONS: dict[str, Callable[..., Any]] = {}
+
+
+def operation(name: str) -> Callable[[F], F]:
+    """Enter a row-wise function in `OPERATIONS`."""
+
+    def register(function: F) -> F:
+        OPERATIONS[name] = function
+        return function
+
+    return register
 
 
 class Node:
@@ -23,14 +40,16 @@ class Node:
     def columns(self) -> list[str]:
         raise NotImplementedError
 
-    def witness(self) -> "Node":
+    def finiteness_source(self) -> "Node":
         """The cheapest expression that is missing or infinite on the same rows."""
         return self
 
 
+@record("column node")
 @dataclass(eq=False)
 class Named(Node):
     name: str
+    clock: Clock | None = None
 
     def evaluate(self, chunk: Chunk) -> Value:
         return chunk.columns[self.name]
@@ -39,25 +58,32 @@ class Named(Node):
         return [self.name]
 
 
+@record("call node")
 @dataclass(eq=False)
 class Call(Node):
-    """`function` works row by row. An argument that is not a Node is a constant."""
+    """One of `OPERATIONS`, applied row by row. An argument that is not a Node is a constant."""
 
-    function: Callable[..., Any]
+    operation: str
     args: tuple[Any, ...]
     keywords: dict[str, Any] = field(default_factory=dict)
     contrast: Any = None
     keeps_missing: bool = False  # finite wherever its first argument is, and nowhere else
+    clock: Clock | None = None
+
+    def __post_init__(self) -> None:
+        if self.operation not in OPERATIONS:
+            raise FormulaError(f"A formula has no operation {self.operation!r}.")
 
     def evaluate(self, chunk: Chunk) -> Value:
         def value(argument: Any) -> Any:
             return argument.evaluate(chunk) if isinstance(argument, Node) else argument
 
-        return self.function(*map(value, self.args), **{key: value(v) for key, v in self.keywords.items()})
+        keywords = {key: value(argument) for key, argument in self.keywords.items()}
+        return OPERATIONS[self.operation](*map(value, self.args), **keywords)
 
     def columns(self) -> list[str]:
         nodes = [argument for argument in (*self.args, *self.keywords.values()) if isinstance(argument, Node)]
         return list(dict.fromkeys(name for node in nodes for name in node.columns()))
 
-    def witness(self) -> Node:
-        return self.args[0].witness() if self.keeps_missing else self
+    def finiteness_source(self) -> Node:
+        return self.args[0].finiteness_source() if self.keeps_missing else self

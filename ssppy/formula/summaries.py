@@ -7,7 +7,7 @@ import numpy as np
 
 from ssppy.formula.column_statistics import ColumnStatistics
 from ssppy.formula.functions import combine, number
-from ssppy.formula.nodes import Call, Node
+from ssppy.formula.nodes import Call, Node, operation
 
 
 def _mean(x: ColumnStatistics, *, na_rm: bool = True) -> float:
@@ -51,6 +51,7 @@ def _iqr(x: ColumnStatistics, na_rm: bool = True) -> float:
     return float(np.diff(x.quantiles([0.25, 0.75]))[0])
 
 
+@operation("scale")
 def _shifted(x: Any, by: float, over: float) -> np.ndarray:
     return (number(x) - by) / over
 
@@ -62,7 +63,7 @@ def _scale(x: ColumnStatistics, center: Any = True, scale: Any = True, ddof: int
         scale = np.sqrt((squares + n * (mean - center) ** 2) / max(n - ddof, 1))
     if scale is not False and not scale:
         raise ValueError("its argument is constant, so it has no scale")
-    return Call(_shifted, (x.node, center, scale or 1.0), keeps_missing=True)
+    return Call("scale", (x.node, center, scale or 1.0), keeps_missing=True)
 
 
 def _center(x: ColumnStatistics) -> Node:

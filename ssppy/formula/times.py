@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from ssppy.data.columns import Clock
-from ssppy.formula.functions import ROW_WISE
 from ssppy.formula.nodes import Call, Node
 
 _INSTANTS = (np.datetime64, datetime.date)
@@ -32,7 +31,7 @@ def in_one_unit(operands: Sequence[Any]) -> tuple[list[Any], Clock | None]:
 def _converted(value: Any, clock: Clock) -> Any:
     if isinstance(value, Node):
         coarser = value.clock is not None and value.clock.seconds != clock.seconds
-        return Call(ROW_WISE["*"], (value, value.clock.seconds / clock.seconds)) if value.clock and coarser else value
+        return Call("*", (value, value.clock.seconds / clock.seconds)) if value.clock and coarser else value
     if isinstance(value, _SPANS):
         return pd.Timedelta(value).total_seconds() / clock.seconds
     if isinstance(value, (str, *_INSTANTS)):

@@ -1,84 +1,84 @@
-"""The caller's own functions and values inside a formula."""
+"""Python's functions and pandas' methods inside a formula. They are given pandas columns, a chunk at a time."""
 
-import operator
-import sys
-from collections import ChainMap
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from pathlib import Path
-from types import FrameType
+from functools import partial
 from typing import Any
 
-import cloudpickle
 import numpy as np
 import pandas as pd
 
 from ssppy.data.columns import Coded
 from ssppy.data.tables import series_reader
 from ssppy.formula.functions import as_text, number
-from ssppy.formula.nodes import Value
+from ssppy.formula.library import LIBRARY, call_method
+from ssppy.formula.nodes import Call, Node, Value, operation
+from ssppy.formula.python_objects import PythonObject, is_storable, plain
 
-_PACKAGE = str(Path(__file__).parents[1] / "_")[:-1]
 _NOT_ROW_WISE = (
     "its value for a row depends on other rows, and rows are read in chunks. Use mean(), sd(), quantile(), "
     "scale() or cut() in the formula, or add the result to the data as a column"
 )
 
 
-def caller_scope() -> Mapping[str, Any]:
-    """The names that the nearest caller outside ssppy can see."""
-    frame: FrameType | None = sys._getframe()
-    while frame and (frame.f_code.co_filename.startswith(_PACKAGE) or frame.f_globals.get("__name__") == "contextlib"):
-        frame = frame.f_back
-    return ChainMap(dict(frame.f_locals), frame.f_globals) if frame else {}
+def pandas_method(name: str) -> PythonObject:
+    if f"Series.{name}" in LIBRARY:
+        return PythonObject(f"Series.{name}", in_library=True)
+    return PythonObject(f"Series.{name}", f"pandas:Series.{name}", value=partial(call_method, name))
 
 
-@dataclass
-class UserFunction:
-    """Calls a Python function on pandas columns, and checks on every chunk that it works row by row."""
+def python_call(function: PythonObject, given: dict[int | str, Any], names: dict[int | str, str]) -> Call:
+    """`given` has the arguments by position or keyword, and `names` their text in the formula."""
+    columns = tuple(key for key, value in given.items() if isinstance(value, Node))
+    if function.in_library and isinstance(function.value, np.ufunc) and list(given) == [*range(function.value.nin)]:
+        return Call("ufunc", (function, *map(plain, given.values())))
+    frozen = {key: value if key in columns else _frozen(value, names[key], function) for key, value in given.items()}
+    args, keywords = split_arguments(frozen)
+    return Call("python", (function, columns, *args), keywords)
 
-    function: Callable[..., Any]
-    columns: tuple[int | str, ...]  # the arguments, by position or keyword, that are columns
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickled, (cloudpickle.dumps(self.function), self.columns)
+def split_arguments(given: dict[Any, Any]) -> tuple[list[Any], dict[str, Any]]:
+    keywords = {key: value for key, value in given.items() if isinstance(key, str)}
+    return [value for key, value in given.items() if key not in keywords], keywords
 
-    def __call__(self, *args: Any, **keywords: Any) -> Value:
-        given: dict[Any, Any] = dict(enumerate(args)) | keywords
-        n = len(given[self.columns[0]])
-        whole = self._apply(given, slice(n), n)
-        for row in _telling_rows([given[key] for key in self.columns]) if n > 1 else ():
-            rows = slice(row, row + 1)
-            try:
-                alike = _agree(self._apply(given, rows, rows.stop - rows.start), whole, rows)
-            except ValueError:
-                alike = False
-            if not alike:
-                raise ValueError(_NOT_ROW_WISE)
-        return whole
 
-    def _apply(self, given: dict[Any, Any], rows: slice, n: int) -> Value:
-        given = given | {key: _to_series(given[key][rows]) for key in self.columns}
-        result = self.function(
-            *(value for key, value in given.items() if isinstance(key, int)),
-            **{key: value for key, value in given.items() if isinstance(key, str)},
-        )
-        if np.ndim(result) == 0 or len(result) != n:
+def _frozen(constant: Any, name: str, function: PythonObject) -> Any:
+    if function.in_library and not is_storable(constant):
+        reads_index = isinstance(constant, pd.Series) and function.name in ("Series.map", "Series.replace")
+        constant = constant.to_dict() if reads_index else plain(constant)
+    return constant if is_storable(constant) else PythonObject.of(name, constant)
+
+
+@operation("python")
+def _row_by_row(function: Callable[..., Any], columns: tuple[int | str, ...], /, *args: Any, **keywords: Any) -> Value:
+    """Call `function`, and check that some rows get the same value alone. `columns` are the arguments to slice."""
+    given: dict[Any, Any] = dict(enumerate(args)) | keywords
+
+    def on_rows(rows: slice) -> Value:
+        args, keywords = split_arguments(given | {key: _to_series(given[key][rows]) for key in columns})
+        result = function(*args, **keywords)
+        if np.ndim(result) == 0 or len(result) != rows.stop - rows.start:
             raise ValueError(_NOT_ROW_WISE)
         return as_value(result)
 
+    n = len(given[columns[0]])
+    whole = on_rows(slice(0, n))
+    for row in _rows_to_check([given[key] for key in columns]) if n > 1 else ():
+        try:
+            alike = _agree(on_rows(slice(row, row + 1)), whole, slice(row, row + 1))
+        except ValueError:
+            alike = False
+        if not alike:
+            raise ValueError(_NOT_ROW_WISE)
+    return whole
 
-def _telling_rows(columns: list[Any]) -> set[int]:
-    """The ends and the middle; a gap, for imputation; the extremes, for clipping at quantiles."""
+
+def _rows_to_check(columns: list[Any]) -> set[int]:
+    """The first, middle and last; a missing value, to detect imputation; the extremes, to detect winsorising."""
     rows = {0, len(columns[0]) // 2, len(columns[0]) - 1}
     for column in columns:
         values = column.codes if isinstance(column, Coded) else column
         rows |= {int(np.argmin(values)), int(np.argmax(values))}  # each finds a NaN first
     return rows
-
-
-def _unpickled(function: bytes, columns: tuple[int | str, ...]) -> UserFunction:
-    return UserFunction(cloudpickle.loads(function), columns)
 
 
 def _to_series(column: Any) -> pd.Series:
@@ -102,9 +102,8 @@ def _agree(part: Any, whole: Any, rows: slice) -> bool:
     return np.allclose(number(part), number(whole[rows]), rtol=1e-9, atol=0, equal_nan=True)
 
 
-def call_method(name: str, value: Any, *args: Any, **keywords: Any) -> Any:
-    return operator.attrgetter(name)(value)(*args, **keywords)
-
-
 def bind_functions(objects: list[Any], functions: Mapping[str, Callable[..., Any]] | None) -> None:
-    """Give the user's functions among loaded `objects` their code: from `functions`, or for a pickle by import."""
+    """Give the user's functions among loaded `objects` their code, from `functions`. Only a pickle passes None."""
+    for each in objects:
+        if isinstance(each, PythonObject) and each.value is None:
+            each.value = each.find_for_pickle() if functions is None else functions.get(each.name)

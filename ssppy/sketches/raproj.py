@@ -8,7 +8,7 @@ from typing import Any
 from ssppy.data.columns import Coded
 from ssppy.errors import DataError, SsppyError, SsppyWarning
 from ssppy.formula.dataset import Dataset, open_dataset
-from ssppy.formula.functions import is_logical, number
+from ssppy.formula.functions import is_logical
 from ssppy.formula.nodes import Call
 from ssppy.options import check_choice, check_count, check_flag, check_range, public
 from ssppy.results.summary import call_text
@@ -101,6 +101,6 @@ def _as_numbers(dataset: Dataset) -> Dataset:
                 f"Column {label!r} holds text or a factor, which cannot be summed. Leave it out, or have it "
                 "coded by giving a formula, such as formula='y ~ .'."
             )
-        nodes[label] = Call(number, (nodes[label],))
+        nodes[label] = Call("number", (nodes[label],))
     shapes = variables.shapes | dict.fromkeys(variables.factors, "number")
     return replace(dataset, variables=replace(variables, nodes=nodes, shapes=shapes))  # type: ignore[arg-type]
