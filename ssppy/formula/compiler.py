@@ -1,4 +1,4 @@
-"""Resolves an expression's names and learns its state from all rows, which freezes it into nodes."""
+"""From an expression's tree to frozen nodes: names are resolved, and means, knots and levels are learned."""
 
 import ast
 import builtins
@@ -45,15 +45,15 @@ _ELSEWHERE = "Compute it beforehand, and add it to the data as a column."
 
 
 @contextmanager
-def blaming(label: str) -> Iterator[None]:
-    """Name the term in whatever goes wrong with it. As in R, log(-1) is quietly missing."""
+def errors_naming(label: str) -> Iterator[None]:
+    """Raise any error of evaluation as a FormulaError that names `label`. As in R, log(-1) is missing, unwarned."""
     try:
         with np.errstate(all="ignore"):
             yield
     except (DataError, FormulaError):
         raise
     except (ValueError, TypeError, AttributeError, LookupError, ArithmeticError) as error:
-        # Python's own complaints about arguments name our private functions.
+        # Python's messages about wrong arguments start with the name of a private function.
         reason = re.sub(r"^_\w+\(\) (.*)", rf"as ssppy has it, the function \1. {_ELSEWHERE}", str(error))
         raise FormulaError(f"Cannot evaluate {label}: {reason.rstrip('.')}.") from error
 
@@ -67,7 +67,9 @@ class Compiler:
         self._statistics: dict[str, ColumnStatistics] = {}
 
     def variable(self, label: str, tree: ast.expr) -> Node:
-        with blaming(label):
+        if isinstance(tree, ast.Name) and tree.id in self._columns:
+            return self._column(tree.id)
+        with errors_naming(label):
             node = self._per_row(self._compile(tree), tree)
         if not isinstance(node, Node):
             size = f"has {len(node)} values" if np.ndim(node) else "is not a column"
@@ -76,8 +78,8 @@ class Compiler:
 
     def _per_row(self, value: Any, tree: ast.expr) -> Any:
         """A vector from the caller's scope that is as long as the data joins it as a column."""
-        is_vector = isinstance(tree, ast.Name | ast.Subscript | ast.Attribute) and np.ndim(value) == 1
-        if is_vector and len(value) == self.source.count_rows():
+        is_named = isinstance(tree, ast.Name | ast.Subscript | ast.Attribute)
+        if is_named and not isinstance(value, Node) and np.ndim(value) == 1 and len(value) == self.source.count_rows():
             return self._column(self.source.attach(ast.unparse(tree), value))
         return value
 
@@ -173,11 +175,11 @@ class Compiler:
         args, keywords = list(map(self._operand, arguments)), self._keywords(tree, r_style=False)
         if learned and isinstance(args[0], Node):
             return self._learn(learned, arguments, keywords)
-        given = dict[Any, Any](enumerate(args)) | keywords
+        given: dict[Any, Any] = dict[Any, Any](enumerate(args)) | keywords
         if not any(isinstance(value, Node) for value in given.values()):
             return target.value(*args, **keywords)
         trees = dict[Any, Any](enumerate(arguments)) | {keyword.arg: keyword.value for keyword in tree.keywords}
-        return python_call(target, given, {key: _text(each) for key, each in trees.items()})
+        return python_call(target, given, {key: _text(trees[key]) for key in given})
 
     def _is_callers(self, name: str) -> bool:
         """`from math import log` or `from numpy import *` is not meant to replace R's functions."""
@@ -217,6 +219,8 @@ class Compiler:
 
 def columns_in(tree: ast.expr, columns: Container[str]) -> list[str]:
     """The columns that an expression may read, found without reading any."""
+    if isinstance(tree, ast.Name) and tree.id in columns:
+        return [tree.id]
     words = [
         node.id if isinstance(node, ast.Name) else node.args[0].value  # type: ignore[attr-defined]
         for node in ast.walk(tree)

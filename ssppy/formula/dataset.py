@@ -13,7 +13,7 @@ from ssppy.data.extended import Extended
 from ssppy.data.source import Source
 from ssppy.data.threads import single_threaded_blas
 from ssppy.errors import DataError, FormulaError, SsppyError
-from ssppy.formula.compiler import Compiler, blaming, columns_in
+from ssppy.formula.compiler import Compiler, columns_in, errors_naming
 from ssppy.formula.contrasts import as_contrast
 from ssppy.formula.frame import SUBSET, WEIGHTS, Frame, Variables, shape_of
 from ssppy.formula.nodes import Named
@@ -98,7 +98,7 @@ def open_dataset(
                 nodes[label] = Named(source.attach(label, value))
         head, shapes = source.with_vectors(head), {}
         for label, node in nodes.items():
-            with blaming(label):
+            with errors_naming(label):
                 shapes[label] = shape_of(node.evaluate(head))
         if shapes.get(WEIGHTS, "number") != "number":
             raise DataError("weights must be numbers: an array, or the name of a numeric column.")

@@ -11,7 +11,7 @@ import numpy as np
 from ssppy.data.chunk import Chunk
 from ssppy.data.columns import Coded
 from ssppy.errors import DataError
-from ssppy.formula.compiler import blaming
+from ssppy.formula.compiler import errors_naming
 from ssppy.formula.functions import is_logical, is_missing, number
 from ssppy.formula.nodes import Named, Node, Value
 from ssppy.records import record
@@ -23,7 +23,7 @@ Shape = Literal["number", "factor"] | tuple[str, ...]  # a tuple names the colum
 @record("variables")
 @dataclass(frozen=True)
 class Variables:
-    """All that the formula, `subset` and `weights` ask of a row. It holds no data."""
+    """The frozen variables and terms of the formula, with `subset` and `weights`. It holds no rows."""
 
     formula: str
     nodes: dict[str, Node]
@@ -55,7 +55,7 @@ def shape_of(value: Value) -> Shape:
 
 
 class Frame:
-    """The rows of a chunk that pass `subset`, lack no variable and have some weight: R's model frame."""
+    """The rows of a chunk that pass `subset`, have no missing value and have a positive weight: R's model frame."""
 
     def __init__(self, variables: Variables, chunk: Chunk, checked: Collection[str] | None = None) -> None:
         self.variables, self.chunk = variables, chunk
@@ -107,7 +107,7 @@ class Frame:
     @cached_property
     def y(self) -> np.ndarray:
         """The response as one column of numbers."""
-        with blaming(f"the response {self.variables.response}"):
+        with errors_naming(f"the response {self.variables.response}"):
             return number(self.response)
 
     @cached_property
@@ -130,18 +130,18 @@ class Frame:
         if isinstance(node, Named):
             return node.evaluate(self.chunk)
         if node not in self._unfiltered:
-            with blaming(label):
+            with errors_naming(label):
                 self._unfiltered[node] = node.evaluate(self.chunk)
         return self._unfiltered[node]
 
     def _filter(self, checked: Collection[str]) -> None:
         nodes, keep = self.variables.nodes, None
         with np.errstate(all="ignore"):
-            suspects = list(self._suspects(checked))
+            doubtful = list(self._columns_to_check(checked))
         if SUBSET in checked:
             keep = _is_true(self._evaluate(SUBSET, nodes[SUBSET]))
-        if suspects:
-            missing = np.logical_or.reduce([is_missing(column) for _, column in suspects])
+        if doubtful:
+            missing = np.logical_or.reduce([is_missing(column) for _, column in doubtful])
             self.n_incomplete = int(np.count_nonzero(missing if keep is None else missing & keep))
             keep = ~missing if keep is None else keep & ~missing
         if WEIGHTS in checked:
@@ -149,7 +149,7 @@ class Frame:
             keep = weighted if keep is None else keep & weighted
         if keep is not None and not keep.all():
             self.kept = np.flatnonzero(keep)
-        for label, column in suspects:
+        for label, column in doubtful:
             self.missing.add(label)
             if isinstance(column, np.ndarray) and np.isinf(column).any() and label in self._in_model:
                 values = self.of_kept(column)
@@ -161,7 +161,8 @@ class Frame:
     def _in_model(self) -> list[Any]:
         return [*self.variables.predictors, *self.variables.offsets, self.variables.response, WEIGHTS]
 
-    def _suspects(self, checked: Collection[str]) -> Iterator[tuple[str, Any]]:
+    def _columns_to_check(self, checked: Collection[str]) -> Iterator[tuple[str, Any]]:
+        """The columns that may hold a missing or infinite value, each with its variable's label."""
         for label in checked:
             if label != SUBSET and label not in self.variables.complete:
                 value = self._evaluate(label, self.variables.nodes[label].finiteness_source())
@@ -173,7 +174,7 @@ class Frame:
 def _is_surely_finite(column: Any) -> bool:
     if isinstance(column, Coded):
         return column.codes.min(initial=0) >= 0
-    # A dot product is the fastest read that NumPy has, and any NaN or infinity spoils it.
+    # A dot product is the fastest read that NumPy has, and any NaN or infinity makes it non-finite.
     return column.dtype.kind != "f" or math.isfinite(np.dot(column, column))
 
 

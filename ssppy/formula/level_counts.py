@@ -1,4 +1,4 @@
-"""The count of rows in each level of each factor, which fixes the design and finds what is rare."""
+"""The count of rows in each level of each factor, from which the design's columns and the rare levels follow."""
 
 import math
 from collections.abc import Hashable, Sequence
@@ -10,12 +10,12 @@ import numpy as np
 from ssppy.data.columns import Coded, as_coded, merged_levels
 from ssppy.errors import DataError
 from ssppy.formula.frame import Frame, Variables
+from ssppy.formula.term_algebra import MAX_COLUMNS
 from ssppy.records import record
 
-MAX_COLUMNS = 5000
 _MAX_CELLS = 1_000_000
-CLASS = "(class)"
-Group = tuple[str, ...]
+CLASS = "(class)"  # the label of a discrete response
+Margin = tuple[str, ...]  # discrete variables that are cross-tabulated together
 
 
 def too_wide(what: str) -> DataError:
@@ -26,7 +26,7 @@ def too_wide(what: str) -> DataError:
 
 
 def _binary(frame: Frame, label: str) -> Coded | None:
-    # A glance at the first rows rules out most columns.
+    # The first rows rule out most columns.
     if not set(frame.first_values(label).tolist()) <= {0, 1}:
         return None
     ones = frame[label] == 1
@@ -77,18 +77,18 @@ class LevelCounts:
     n_incomplete: int
     missing: set[str]
     axes: dict[str, Coded]  # the levels of each discrete variable, and of CLASS
-    counts: dict[Group, np.ndarray]  # an axis per variable of the group, then one for CLASS
+    counts: dict[Margin, np.ndarray]  # an axis per variable of the margin, then one for CLASS
 
     @staticmethod
     def of(frame: Frame, columns: dict[str, Coded]) -> "LevelCounts":
-        """Count `columns` singly, and as they meet in terms; each split by CLASS, if that is among them."""
+        """Tabulate each of `columns`, and those that share a term; by CLASS too, if that is among them."""
         sizes = {label: len(coded.levels) for label, coded in columns.items()}
         counts = {}
-        for group in _groups(frame.variables, columns):
-            labels = (*group, CLASS) if CLASS in columns else group
-            shape = _checked_shape(group, [sizes[label] for label in labels])
+        for margin in _margins(frame.variables, columns):
+            labels = (*margin, CLASS) if CLASS in columns else margin
+            shape = _checked_shape(margin, [sizes[label] for label in labels])
             counted = count_cells([columns[label].codes for label in labels], shape) if labels else len(frame)
-            counts[group] = np.reshape(counted, shape if CLASS in columns else [*shape, 1])
+            counts[margin] = np.reshape(counted, shape if CLASS in columns else [*shape, 1])
         axes = {CLASS: Coded(np.empty(0), (0,), "factor")} | columns
         axes = {label: Coded(np.empty(0, int), coded.levels, coded.kind) for label, coded in axes.items()}
         return LevelCounts(len(frame), len(frame.chunk), frame.n_incomplete, frame.missing, axes, counts)
@@ -97,14 +97,14 @@ class LevelCounts:
         # A column is binary only if it is so in every chunk.
         axes = {key: merged_levels([axis, other.axes[key]]) for key, axis in self.axes.items() if key in other.axes}
         counts = {}
-        for group in filter(other.counts.__contains__, self.counts):
-            labels = (*group, CLASS)
-            counts[group] = np.zeros(_checked_shape(group, [len(axes[label].levels) for label in labels]), int)
+        for margin in filter(other.counts.__contains__, self.counts):
+            labels = (*margin, CLASS)
+            counts[margin] = np.zeros(_checked_shape(margin, [len(axes[label].levels) for label in labels]), int)
             for part in (self, other):
-                places = [_places(part.axes[label].levels, axes[label].levels) for label in labels]
-                counts[group][np.ix_(*places)] += part.counts[group]
-            if len(group) == 1 and np.count_nonzero(counts[group].any(axis=1)) > MAX_COLUMNS:
-                raise too_wide(f"The factor {group[0]!r}")
+                positions = [_positions_among(part.axes[label].levels, axes[label].levels) for label in labels]
+                counts[margin][np.ix_(*positions)] += part.counts[margin]
+            if len(margin) == 1 and np.count_nonzero(counts[margin].any(axis=1)) > MAX_COLUMNS:
+                raise too_wide(f"The factor {margin[0]!r}")
         n, n_read, n_incomplete = (
             self.n + other.n,
             self.n_read + other.n_read,
@@ -128,20 +128,20 @@ class LevelCounts:
             raise DataError(f"No rows are left to fit: from row 0 to row {self.n_read - 1}, {reasons}.")
 
 
-def _groups(variables: Variables, discrete: dict[str, Coded]) -> list[Group]:
-    groups: list[Group] = [(), *((label,) for label in discrete if label != CLASS)]
+def _margins(variables: Variables, discrete: dict[str, Coded]) -> list[Margin]:
+    margins: list[Margin] = [(), *((label,) for label in discrete if label != CLASS)]
     for term in variables.terms:
-        groups.append(tuple(label for label in term if variables.shapes[label] == "factor"))
+        margins.append(tuple(label for label in term if variables.shapes[label] == "factor"))
         if all(label in discrete for label in term):
-            groups.append(term)
-    return list(dict.fromkeys(groups))
+            margins.append(term)
+    return list(dict.fromkeys(margins))
 
 
-def _checked_shape(group: Group, shape: list[int]) -> list[int]:
+def _checked_shape(margin: Margin, shape: list[int]) -> list[int]:
     if math.prod(shape) > _MAX_CELLS:
-        raise too_wide(f"The term {':'.join(group)!r}" if group else "The response")
+        raise too_wide(f"The term {':'.join(margin)!r}" if margin else "The response")
     return shape
 
 
-def _places(levels: tuple[Hashable, ...], among: tuple[Hashable, ...]) -> Any:
+def _positions_among(levels: tuple[Hashable, ...], among: tuple[Hashable, ...]) -> Any:
     return Coded(np.arange(len(levels)), levels).codes_in(among)

@@ -22,15 +22,17 @@ from ssppy.formula.nodes import Node
 from ssppy.records import NEVER_STORED, record
 
 _PACKAGE = str(Path(__file__).parents[1] / "_")[:-1]
-# These call ssppy on their own caller's behalf.
-_GO_BETWEENS = ("contextlib", "copy", "pickle", "joblib.numpy_pickle", "pandas.io.pickle")
+# Modules whose frames lie between ssppy and the user's code.
+_INTERMEDIARIES = ("contextlib", "copy", "pickle", "joblib.numpy_pickle", "pandas.io.pickle")
 _SCALARS = (type(None), str, bytes, int, float, range, datetime.date, datetime.time, datetime.timedelta)
 
 
 def caller_scope() -> Mapping[str, Any]:
     """The names that the nearest caller outside ssppy can see."""
     frame: FrameType | None = sys._getframe()
-    while frame and (frame.f_code.co_filename.startswith(_PACKAGE) or frame.f_globals.get("__name__") in _GO_BETWEENS):
+    while frame and (
+        frame.f_code.co_filename.startswith(_PACKAGE) or frame.f_globals.get("__name__") in _INTERMEDIARIES
+    ):
         frame = frame.f_back
     return ChainMap(dict(frame.f_locals), frame.f_globals) if frame else {}
 
@@ -52,7 +54,7 @@ def look_up(name: str, scope: Mapping[str, Any]) -> Any:
 def plain(value: Any) -> Any:
     """A scalar as Python's own, and a vector of any library as a list: without its index or unused categories."""
     if isinstance(value, np.generic) or (isinstance(value, np.ndarray) and not value.ndim):
-        return pd.Index([value[()]])[0] if value.dtype.kind in "Mm" else value.item()
+        return pd.Index(np.ravel(value))[0] if value.dtype.kind in "Mm" else value.item()
     if value is pd.NA or value is pd.NaT:
         return np.nan
     if hasattr(value, "__array__") and np.ndim(value) == 1:

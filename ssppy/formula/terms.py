@@ -1,20 +1,18 @@
-"""From a formula's text to its terms. formulaic does the algebra; this is where R's dialect is added."""
+"""From a formula's text to its variables and terms, by R's grammar."""
 
 import ast
-import functools
-import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from formulaic.errors import FormulaicError
-from formulaic.parser import DefaultFormulaParser, DefaultOperatorResolver
 from formulaic.parser.algos.sanitize_tokens import sanitize_python_code
-from formulaic.parser.types import Operator, OrderedSet
 
 from ssppy.errors import FormulaError
+from ssppy.formula import term_algebra as algebra
 from ssppy.formula.syntax import CLOSERS, OPENERS, Token, parse_expression, tokenize
+from ssppy.formula.term_algebra import MAX_COLUMNS, TermSet, too_many_terms
 
+# Between + and ^, from the loosest binding to the tightest.
+_PRODUCTS = ({"*": algebra.cross, "/": algebra.nest}, {"%in%": algebra.within}, {":": algebra.interact})
 _TERM_OPERATORS = {"+", "-", "*", "/", ":", "^", "**", "%in%", "(", ")"}
 _COMPARISONS = {"<", ">", "<=", ">=", "==", "!=", "!"}
 
@@ -23,30 +21,11 @@ _COMPARISONS = {"<", ">", "<=", ">=", "==", "!=", "!"}
 class Terms:
     """Every variable is known by its label, which is also its column's name."""
 
-    expressions: dict[str, ast.expr]  # includes removed variables: as in R, their gaps still drop rows
+    expressions: dict[str, ast.expr]  # with removed variables, whose missing values drop rows as in R
     response: str | None
     offsets: tuple[str, ...]
     intercept: bool
     terms: tuple[tuple[str, ...], ...]
-
-
-def _product(terms: Any) -> Any:
-    return functools.reduce(operator.mul, terms)
-
-
-def _nested_in(nested: Any, parents: Any) -> Any:
-    return OrderedSet(_product([term, *parents]) for term in nested)
-
-
-class _ROperators(DefaultOperatorResolver):
-    @property
-    def operators(self) -> list[Operator]:
-        # formulaic's `a %in% b` also adds b, and binds no tighter than `*`.
-        r_in = Operator("in", arity=2, precedence=250, associativity="left", to_terms=_nested_in)
-        return [r_in if known.symbol == "in" else known for known in super().operators]
-
-
-_PARSER = DefaultFormulaParser(operator_resolver=_ROperators())
 
 
 def parse_formula(formula: str, columns: Sequence[str]) -> Terms:
@@ -56,98 +35,153 @@ def parse_formula(formula: str, columns: Sequence[str]) -> Terms:
     tildes = [at for at in _top_level(tokens) if tokens[at].text == "~"]
     if len(tildes) != 1 or tildes[0] == len(tokens) - 1:
         raise FormulaError(f"The formula {formula!r} needs one ~ with terms after it, as in 'y ~ x + z'.")
-    reader = _Reader(formula, columns)
-    left, right = tokens[: tildes[0]], tokens[tildes[0] + 1 :]
-    response = reader.variable(left) if left else None
-    taken = _names_in(reader.expressions[response]) if response else set()
-    skeleton = reader.skeleton(right, dot=[name for name in columns if name not in taken])
-    try:
-        parsed = _PARSER.get_terms(skeleton).root
-    except FormulaicError as error:
-        reason = str(error).partition("\n")[0]
-        raise FormulaError(f"Cannot read the formula {formula!r}: {reason}") from None
+    parser = _Parser(formula, columns)
+    response = parser.read_response(tokens[: tildes[0]])
+    numbered = parser.read_terms(tokens[tildes[0] + 1 :])
 
-    labels = list(reader.expressions)
-    numbered = [sorted(int(factor.expr[1:]) for factor in term.factors) for term in parsed if term != "1"]
-    terms = [tuple(labels[number] for number in term) for term in sorted(numbered, key=len)]
-    offsets = tuple(label for label in labels if _calls(reader.expressions[label], "offset"))
+    labels = list(parser.expressions)
+    terms = [tuple(labels[number] for number in sorted(term)) for term in sorted(numbered, key=len)]
+    offsets = tuple(label for label in labels if _calls(parser.expressions[label], "offset"))
     for term in terms:
         if len(term) > 1 and set(term) & set(offsets):
             raise FormulaError(f"An offset cannot interact, as in {':'.join(term)}. Add it with + alone.")
     terms = [term for term in terms if term != (response,) and term[0] not in offsets]
-    return Terms(reader.expressions, response, offsets, any(term == "1" for term in parsed), tuple(terms))
+    if len(terms) + parser.intercept > MAX_COLUMNS:
+        raise too_many_terms()
+    return Terms(parser.expressions, response, offsets, parser.intercept, tuple(terms))
 
 
-class _Reader:
-    """Swaps each variable for a numbered name, so that formulaic sees the operators between terms alone."""
+class _Parser:
+    """Recursive descent over the operators between terms. Variables are numbered as they first appear."""
 
     def __init__(self, formula: str, columns: Sequence[str]) -> None:
-        self.formula, self.columns = formula, set(columns)
+        self.formula, self.columns = formula, dict.fromkeys(columns)
         self.expressions: dict[str, ast.expr] = {}
-        self._labels: dict[str, str] = {}
+        self.intercept = True
+        self._numbers: dict[tuple[bool, str], int] = {}
+        self._in_response: set[str] = set()
+        self._tokens: list[Token] = []
+        self._at = 0
 
-    def variable(self, tokens: list[Token]) -> str:
+    def read_response(self, tokens: list[Token]) -> str | None:
+        if not tokens:
+            return None
+        self._variable(tokens)
+        ((label, tree),) = self.expressions.items()
+        self._in_response = _names_in(tree)
+        return label
+
+    def read_terms(self, tokens: list[Token]) -> TermSet:
+        self._tokens = tokens
+        try:
+            terms = self._sum(outermost=True)
+        except RecursionError:
+            raise FormulaError("The formula's brackets are nested too deeply.") from None
+        if self._peek():
+            raise self._unexpected()
+        return terms
+
+    def _peek(self, ahead: int = 0) -> str:
+        return self._tokens[self._at + ahead].text if self._at + ahead < len(self._tokens) else ""
+
+    def _take(self) -> str:
+        self._at += 1
+        return self._peek(-1)
+
+    def _sum(self, outermost: bool) -> TermSet:
+        terms: TermSet = {}
+        while True:
+            adding = True
+            while self._peek() in ("+", "-"):
+                adding ^= self._take() == "-"
+            if outermost and self._peek() in ("0", "1") and self._peek(1) in ("+", "-", ""):
+                self.intercept = (self._take() == "1") == adding
+            elif adding:
+                terms |= self._product()
+            else:
+                for term in self._product():
+                    terms.pop(term, None)
+            if self._peek() not in ("+", "-"):
+                return terms
+
+    def _product(self, level: int = 0) -> TermSet:
+        if level == len(_PRODUCTS):
+            return self._power()
+        terms = self._product(level + 1)
+        while self._peek() in _PRODUCTS[level]:
+            terms = _PRODUCTS[level][self._take()](terms, self._product(level + 1))
+        return terms
+
+    def _power(self) -> TermSet:
+        terms = self._operand()
+        if self._peek() not in ("^", "**"):
+            return terms
+        self._take()
+        order = self._peek().removesuffix("L")
+        if not (order.isdecimal() and int(order)):
+            raise self._unexpected()
+        self._take()
+        return algebra.power(terms, int(order))
+
+    def _operand(self) -> TermSet:
+        tokens, at, text = self._tokens, self._at, self._peek()
+        if text == ".":
+            self._take()
+            if not (others := [name for name in self.columns if name not in self._in_response]):
+                raise FormulaError("The formula's . stands for the other columns, but there are none.")
+            return {frozenset([self._number(ast.Name(name), name)]): None for name in others}
+        if text == "(" and not _is_condition(tokens, at):
+            self._take()
+            terms = self._sum(outermost=False)
+            if self._peek() != ")":
+                raise self._unexpected()
+            self._take()
+            return terms
+        if not (text in ("(", "{") or (text and tokens[at].kind in ("name", "quoted"))):
+            raise self._unexpected()
+        self._at = _end_of_variable(tokens, at) + 1
+        return {frozenset([self._variable(tokens[at : self._at])]): None}
+
+    def _unexpected(self) -> FormulaError:
+        if not (text := self._peek()):
+            return FormulaError(f"Cannot read the formula {self.formula!r}: a term is missing at its end.")
+        kind, _, start, _ = self._tokens[self._at]
+        if kind == "number":
+            return FormulaError(
+                f"The number {text} is misplaced in {self.formula!r}. Wrap arithmetic in I(), as "
+                "in I(2 * x), and put + 0 or - 1 outside any brackets."
+            )
+        if kind in ("name", "quoted") or text in _TERM_OPERATORS:
+            return FormulaError(
+                f"Cannot read the formula {self.formula!r}: {text} is misplaced at character {start + 1}."
+            )
+        return FormulaError(
+            f"{text!r} cannot join terms in {self.formula!r}. Wrap arithmetic and conditions in I(), "
+            "as in I(x > 0 | z > 0)."
+        )
+
+    def _variable(self, tokens: list[Token]) -> int:
         while tokens[0].text in ("(", "{") and _closing(tokens, 0) == len(tokens) - 1 and len(tokens) > 2:
             tokens = tokens[1:-1]
         code = self.formula[tokens[0].start : tokens[-1].end]
         tree = parse_expression(code, self.columns)
-        return self._register(tree, tree.id if isinstance(tree, ast.Name) else self._tidy(code, tree))
+        return self._number(tree, tree.id if isinstance(tree, ast.Name) else self._label(code, tree))
 
-    def _tidy(self, code: str, tree: ast.expr) -> str:
+    def _label(self, code: str, tree: ast.expr) -> str:
         """formulaic's spelling of an expression, unless R would read that differently."""
         try:
             tidy = sanitize_python_code(code)
-            return tidy if ast.dump(parse_expression(tidy, self.columns)) == ast.dump(tree) else code
-        except (SyntaxError, FormulaError):
+            return tidy if tidy == code or ast.dump(parse_expression(tidy, self.columns)) == ast.dump(tree) else code
+        except (SyntaxError, RecursionError, FormulaError):
             return code
 
-    def _register(self, tree: ast.expr, label: str) -> str:
-        key = ast.dump(tree)
-        if key not in self._labels:
+    def _number(self, tree: ast.expr, label: str) -> int:
+        key = (True, tree.id) if isinstance(tree, ast.Name) else (False, ast.dump(tree))
+        if key not in self._numbers:
             while label in self.expressions or label == "Intercept":
                 label = f"`{label}`"
-            self._labels[key], self.expressions[label] = label, tree
-        return self._labels[key]
-
-    def _number(self, label: str) -> str:
-        return f"v{list(self.expressions).index(label)}"
-
-    def skeleton(self, tokens: list[Token], dot: list[str]) -> str:
-        out: list[str] = []
-        at = 0
-        while at < len(tokens):
-            kind, text, _, _ = tokens[at]
-            end = at
-            if text == ".":
-                if not dot:
-                    raise FormulaError("The formula's . stands for the other columns, but there are none.")
-                labels = [self._register(ast.Name(name, ast.Load()), name) for name in dot]
-                text = f"({' + '.join(map(self._number, labels))})"
-            elif kind in ("name", "quoted") or text == "{" or (text == "(" and _is_condition(tokens, at)):
-                end = _end_of_variable(tokens, at)
-                text = self._number(self.variable(tokens[at : end + 1]))
-            elif kind == "number":
-                self._check_number(tokens, at, depth=out.count("(") - out.count(")"))
-                text = text.removesuffix("L")
-            elif text not in _TERM_OPERATORS:
-                raise FormulaError(
-                    f"{text!r} cannot join terms in {self.formula!r}. Wrap arithmetic and conditions in I(), "
-                    "as in I(x > 0 | z > 0)."
-                )
-            out.append(text)
-            at = end + 1
-        return " ".join(out)
-
-    def _check_number(self, tokens: list[Token], at: int, depth: int) -> None:
-        before = tokens[at - 1].text if at else "+"
-        after = tokens[at + 1].text if at + 1 < len(tokens) else "+"
-        if before in ("^", "**") and tokens[at].text.removesuffix("L").isdigit() and tokens[at].text != "0":
-            return
-        if tokens[at].text not in ("0", "1") or depth or not {before, after} <= {"+", "-"}:
-            raise FormulaError(
-                f"The number {tokens[at].text} is misplaced in {self.formula!r}. Wrap arithmetic in I(), as "
-                "in I(2 * x), and put + 0 or - 1 outside any brackets."
-            )
+            self._numbers[key], self.expressions[label] = len(self._numbers), tree
+        return self._numbers[key]
 
 
 def _top_level(tokens: list[Token]) -> list[int]:

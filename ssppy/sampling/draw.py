@@ -14,7 +14,7 @@ from ssppy.data.chunk import Chunk
 from ssppy.data.source import add
 from ssppy.formula.dataset import Dataset
 from ssppy.formula.frame import Frame
-from ssppy.formula.level_counts import Group
+from ssppy.formula.level_counts import Margin
 from ssppy.sampling.stage import InclusionProbability, Stage
 from ssppy.sampling.strata import Strata, chance_of
 from ssppy.sampling.uniforms import RowUniforms
@@ -32,7 +32,7 @@ class ScoredChances:
     scores: Scores
     scale: float
     strata: Strata | None
-    top_ups: dict[Group, np.ndarray]  # by cell, for the levels that the scores leave short
+    top_ups: dict[Margin, np.ndarray]  # by cell, for the levels that the scores leave short
 
     def top_up(self, frame: Frame, rows: np.ndarray | slice = slice(None)) -> np.ndarray | float:
         tops = [

@@ -7,7 +7,7 @@ import numpy as np
 
 from ssppy.data.columns import Coded, as_coded
 from ssppy.formula.frame import Frame
-from ssppy.formula.level_counts import CLASS, Group, LevelCounts, cell_codes
+from ssppy.formula.level_counts import CLASS, LevelCounts, Margin, cell_codes
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class Strata:
     """The groups of a tally, able to place any usable row in one cell of each."""
 
     levels: dict[str, tuple[Hashable, ...]]
-    counts: dict[Group, np.ndarray]  # cells by classes
+    counts: dict[Margin, np.ndarray]  # cells by classes
 
     @classmethod
     def of(cls, level_counts: LevelCounts, class_map: np.ndarray | None = None) -> "Strata":
@@ -27,7 +27,7 @@ class Strata:
             counts = {group: table @ class_map for group, table in counts.items()}
         return cls({label: axis.levels for label, axis in level_counts.axes.items() if label != CLASS}, counts)
 
-    def cells(self, frame: Frame, group: Group, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+    def cells(self, frame: Frame, group: Margin, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         def codes(label: str) -> np.ndarray:
             values = frame[label][rows]
             if isinstance(values, Coded) or values.dtype == bool:

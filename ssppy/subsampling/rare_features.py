@@ -9,7 +9,7 @@ import numpy as np
 from ssppy.data.columns import Coded
 from ssppy.errors import SsppyError, SsppyWarning
 from ssppy.formula.frame import Frame
-from ssppy.formula.level_counts import Group
+from ssppy.formula.level_counts import Margin
 from ssppy.matrix.design import Design
 from ssppy.options import check_count, suggestion
 from ssppy.sampling.strata import Strata
@@ -20,7 +20,7 @@ class RareFeatures:
     strata: Strata
     columns: np.ndarray  # of the model matrix
     names: list[str]
-    tables: dict[Group, np.ndarray]  # by cell of a term, the value of each feature: 0 if it is another term's
+    tables: dict[Margin, np.ndarray]  # by cell of a term, the value of each feature: 0 if it is another term's
 
     @classmethod
     def find(cls, design: Design, strata: Strata, named: Any, threshold: float) -> "RareFeatures":
@@ -36,7 +36,7 @@ class RareFeatures:
             chosen = [column for column, (_, _, share) in binary.items() if share < threshold]
         else:
             chosen = list(dict.fromkeys(_column_of(each, design) for each in np.ravel(np.array(named, object))))
-        tables: dict[Group, np.ndarray] = {}
+        tables: dict[Margin, np.ndarray] = {}
         for position, column in enumerate(chosen):
             if column not in binary:
                 raise SsppyError(
@@ -77,7 +77,7 @@ class RareFeatures:
         return self.times(frame, self.balance_slopes) + max(len(self.columns), 1)
 
 
-def _values_by_cell(design: Design, strata: Strata, term: Group) -> np.ndarray:
+def _values_by_cell(design: Design, strata: Strata, term: Margin) -> np.ndarray:
     values = np.ones((1, 1))
     for label in term:
         own = np.array([[0.0], [1.0]])
