@@ -45,8 +45,8 @@ def _r_name(name):
 
 
 def _fields(fit):
-    names = [name for name in dir(fit) if re.match("coef|cov(?!_params)|index|rows|N|y_|full|rare", name)]
-    fields = {name: getattr(fit, name) for name in names}
+    names = [name for name in dir(fit) if re.match("coef|cov(?!_params)|index|rows|N|y_|full|rare_", name)]
+    fields = {name: getattr(fit, name, None) for name in names}
     return fields | {"index_ssp": fit.index}  # for quantile regression, R's list of replicates joined
 
 

@@ -2,16 +2,20 @@
 
 from ssppy.bayes.priors import HierarchicalPrior, NormalPrior, QNormalPrior
 from ssppy.coresets.coreset import coreset
+from ssppy.coresets.result import Coreset
 from ssppy.coresets.screen_variables import screen_variables
 from ssppy.data.scanning import scan
 from ssppy.data.threads import settings
 from ssppy.designs.d_optimal_design import d_optimal_design
+from ssppy.designs.result import DesignFit, Selection
 from ssppy.designs.ssp_lm import ssp_lm
 from ssppy.errors import DataError, FitError, FormulaError, SsppyError, SsppyWarning
 from ssppy.merge_reduce.mr_regression import mr_regression
 from ssppy.replay.stream import RStream
 from ssppy.results.compare import compare
 from ssppy.sketches.raproj import raproj
+from ssppy.subsampling.rare_result import RareFeatureFit
+from ssppy.subsampling.result import SubsampleFit
 from ssppy.subsampling.ssp_glm import ssp_glm
 from ssppy.subsampling.ssp_glm_rf import ssp_glm_rf
 from ssppy.subsampling.ssp_quantreg import ssp_quantreg
@@ -19,15 +23,20 @@ from ssppy.subsampling.ssp_relogit import ssp_relogit
 from ssppy.subsampling.ssp_softmax import ssp_softmax
 
 __all__ = [
+    "Coreset",
     "DataError",
+    "DesignFit",
     "FitError",
     "FormulaError",
     "HierarchicalPrior",
     "NormalPrior",
     "QNormalPrior",
     "RStream",
+    "RareFeatureFit",
+    "Selection",
     "SsppyError",
     "SsppyWarning",
+    "SubsampleFit",
     "compare",
     "coreset",
     "d_optimal_design",

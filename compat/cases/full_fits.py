@@ -20,7 +20,7 @@ _GLMS = [
 
 def _glm(formula, family, r_family):
     def ours(data):
-        fit = ssppy.ssp_glm(formula, data, 300, 600, family, rng=1).refine()
+        fit = ssppy.ssp_glm(formula, data, 300, 600, family, rng=1).refine(robust=False)
         return {"coef": fit.coef, "se": fit.bse}
 
     code = f"fit <- glm({formula}, {r_family}, d, epsilon = 1e-11); list(coef = coef(fit), se = sqrt(diag(vcov(fit))))"
@@ -29,7 +29,7 @@ def _glm(formula, family, r_family):
 
 def _rq(formula, tau):
     def ours(data):
-        return {"coef": ssppy.ssp_quantreg(formula, data, 200, 100, tau, rng=1).refine().coef}
+        return {"coef": ssppy.ssp_quantreg(formula, data, 200, 100, tau, rng=1).refine(robust=False).coef}
 
     code = f"list(coef = coef(rq({formula}, tau, d)))"
     return Case(f"rq({formula}, {tau})", code, ours, regression, "quantreg", 1e-9, {"tau": tau})

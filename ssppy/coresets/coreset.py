@@ -16,17 +16,17 @@ from ssppy.inference.solver import without_aliased
 from ssppy.likelihoods.model import Model, Response
 from ssppy.matrix.block import Block, Quadratic
 from ssppy.options import check_choice, check_count, check_range, public
-from ssppy.results.sections import usage_notes
 from ssppy.results.summary import call_text
-from ssppy.sampling.draw import solve_scale
-from ssppy.sampling.pool import Pool
-from ssppy.sampling.uniforms import generator
+from ssppy.sampling.draw import DrawSeed, solve_scale
+from ssppy.sampling.stage import Stage
+from ssppy.sampling.uniforms import RowUniforms, generator
 from ssppy.solvers.rows import AllRows, Sample, predictors
-from ssppy.subsampling.estimator import Estimator
-from ssppy.subsampling.pipeline import Plan, Run
+from ssppy.subsampling import pipeline
+from ssppy.subsampling.pipeline import Population, has_classes
 from ssppy.subsampling.scores import Measure
 from ssppy.subsampling.sensitivity import Sensitivity
-from ssppy.subsampling.sensitivity_scores import PILOT_ROWS, MeasureShares, mixed_scores, steering_pilot
+from ssppy.subsampling.sensitivity_scores import PILOT_ROWS, MeasureShares, mixed_scores
+from ssppy.subsampling.sizes import DrawSize
 
 _MODELS = ["poisson-identity", "poisson-sqrt", "logistic", "linear", "lq"]
 
@@ -49,17 +49,31 @@ def coreset(
 
     Parameters
     ----------
-    formula : R's formula, such as ``"count ~ dose + site"``.
-    data : A pandas, polars or Arrow table, a path or glob, ``ssppy.scan(...)``, or a Dask frame.
-    size : The expected number of rows. Rare levels of factors add to it.
-    model : "poisson-identity", "poisson-sqrt", "logistic", "linear" or "lq".
-    q : For "lq", the power of the residuals, from 1 to 2. The default is 1.
-    eta : For the Poisson models, the domain shift: the fit keeps every row's linear predictor above it. The
-        default is 1e-6.
-    subset : A boolean mask, or a condition such as ``"origin == 'JFK'"``.
-    contrasts : Such as ``{"g": "contr.sum"}``.
-    rng : Whatever ``numpy.random.default_rng`` takes.
-    progress : Whether to show a progress bar. By default one appears on long work.
+    formula : str
+        R's formula, such as ``"count ~ dose + site"``.
+    data : table or path
+        A pandas, polars or Arrow table, a path or glob, ``ssppy.scan(...)``, or a Dask frame.
+    size : int
+        The expected number of rows. Rare levels of factors add to it.
+    model : {"poisson-identity", "poisson-sqrt", "logistic", "linear", "lq"}
+        The model whose loss the rows stand for.
+    q : float, optional
+        For "lq", the power of the residuals, from 1 to 2. The default is 1.
+    eta : float, optional
+        For the Poisson models, the domain shift: the fit keeps every row's linear predictor above it. The default
+        is 1e-6.
+    subset : str or array_like, optional
+        A boolean mask, or a condition such as ``"origin == 'JFK'"``.
+    contrasts : dict, optional
+        Such as ``{"g": "contr.sum"}``.
+    rng : int or numpy.random.Generator, optional
+        Whatever ``numpy.random.default_rng`` takes.
+    progress : bool, optional
+        Whether to show a progress bar. By default one appears on long work.
+
+    Returns
+    -------
+    Coreset
 
     Examples
     --------
@@ -77,29 +91,25 @@ def coreset(
     size, kind = check_count("size", size), _kind(check_choice("model", model, _MODELS), q, eta)
     likelihood, solver_type = kind.likelihood()
     with open_dataset(formula, data, subset=subset, contrasts=contrasts, progress=progress) as dataset:
-        plan = Plan(PILOT_ROWS, size, None, {}, balanced=isinstance(kind, Logistic))
-        run = Run(dataset, likelihood, plan, generator(rng), solver_type)
-        if size >= run.level_counts.n:
-            run.take_usual_steps()
-        elif size <= (width := len(run.design.names)):
-            raise SsppyError(f"size must be more than the formula's {width} columns, not {size}.")
-        else:
-            pilot = steering_pilot(run)
-            scores = mixed_scores(run, pilot, partial(_measures, kind, run))
-            if plan.balanced:
-                run.take_pilot(size, balanced=False, floors_only=True)
-            guess = solve_scale(scores(pilot.frame()), size, pilot.weights)
-            run.take_draw(scores, size, min(guess, 10 * size / run.level_counts.n))
-        estimator = Estimator(run.solver, run.design, Pool.of(run.stages, run.dataset.variables, run.model))
-        return Coreset(
-            kind,
-            estimator,
-            run.dataset,
-            call=call,
-            nobs=run.level_counts.n,
-            size=size,
-            notes=usage_notes(run.level_counts),
-        )
+        random, balanced = generator(rng), has_classes(likelihood)
+        uniforms, seed = RowUniforms.drawn_from(random), DrawSeed.drawn_from(random)
+        population = pipeline.survey_population(dataset, likelihood, PILOT_ROWS, balanced, uniforms, solver_type)
+        stages = _draw(kind, population, DrawSize(min(size, population.n), population.n), seed)
+        return Coreset.of(kind, population, stages, size, call)
+
+
+def _draw(kind: CoresetLoss, population: Population, size: DrawSize, seed: DrawSeed) -> list[Stage]:
+    """The pilot gives the scores, and is not part of the coreset."""
+    if size.takes_all:
+        return pipeline.draw_uniformly(population, size, seed).stages
+    if size.drawn <= (width := len(population.design.names)):
+        raise SsppyError(f"size must be more than the formula's {width} columns, not {size.drawn}.")
+    balanced = has_classes(population.model)
+    pilot = population.pool([pipeline.draw_pilot(population, PILOT_ROWS, balanced)])
+    scores = mixed_scores(population, pilot, size.drawn, partial(_measures, kind, population))
+    guess = min(solve_scale(scores(pilot.frame()), size.drawn, pilot.weights), 10 * size.drawn / population.n)
+    floors = [pipeline.draw_floors(population, size.drawn)] if balanced else []
+    return [*floors, pipeline.draw_scored(population, scores, guess, size, seed)]
 
 
 def _kind(model: str, q: float | None, eta: float | None) -> CoresetLoss:
@@ -115,14 +125,14 @@ def _kind(model: str, q: float | None, eta: float | None) -> CoresetLoss:
     return Logistic(2) if model == "logistic" else PowerLoss(2)
 
 
-def _measures(kind: CoresetLoss, run: Run, pilot: Sample, rows: AllRows) -> MeasureShares:
+def _measures(kind: CoresetLoss, population: Population, pilot: Sample, rows: AllRows) -> MeasureShares:
     sensitivity = Sensitivity.learn(kind.power, isinstance(kind, PowerLoss), pilot, rows)
     if isinstance(kind, Poisson):
         # Sensitivity bounds the loss everywhere. The rest of the draw goes where it sharpens the minimum.
-        return [(0.15, sensitivity), (0.85, _by_influence(run, pilot))]
+        return [(0.15, sensitivity), (0.85, _by_influence(population, pilot))]
     if isinstance(kind, Logistic):
         # The root alone would often miss a few far rows in a small coreset, and a rare class in any.
-        by_class = partial(_by_class, run.model, 1 / np.maximum(run.class_counts, 1))
+        by_class = partial(_by_class, population.model, 1 / np.maximum(population.class_counts, 1))
         return [(0.5, partial(_root, sensitivity)), (0.25, sensitivity), (0.25, by_class)]
     return [(1.0, sensitivity)]
 
@@ -135,10 +145,10 @@ def _by_class(model: Model, values: np.ndarray, block: Block, observed: Response
     return values.take(model.class_of(observed.y))
 
 
-def _by_influence(run: Run, pilot: Sample) -> Measure:
-    """Each row's pull on the pilot's fit, in the metric of the loss."""
-    model, reduced, coef = run.model, without_aliased(pilot), np.zeros(len(pilot.basis))
-    coef[reduced.basis.columns] = run.solver.fit(reduced)
+def _by_influence(population: Population, pilot: Sample) -> Measure:
+    """The norm of each row's influence on the pilot's fit, in the metric of the information."""
+    model, reduced, coef = population.model, without_aliased(pilot), np.zeros(len(pilot.basis))
+    coef[reduced.basis.columns] = population.solver.fit(reduced)
     least = 0.05 * model.null_predictor(pilot.observed)[0] + 1e-12
     information = pilot.block.gram(pilot.weights * model.curvature(np.maximum(pilot.eta(coef), least))[0, 0])
     ridge = np.diag(information).mean() / len(pilot) * np.eye(len(coef))

@@ -1,4 +1,4 @@
-"""The models that have coresets: each one's likelihood, its loss in full, and its complexity."""
+"""The models that have coresets: each one's likelihood, its loss with the constants, and its complexity."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,10 +12,12 @@ from ssppy.inference.linear import LinearSolver
 from ssppy.inference.solver import Solver
 from ssppy.likelihoods.glm import glm_for
 from ssppy.likelihoods.model import Model, Response
+from ssppy.records import record
 from ssppy.solvers.quantile import Quantile, QuantileSolver
 from ssppy.solvers.rows import Sample
 
 
+@record("complexity")
 class Complexity(NamedTuple):
     """The figure that a coreset's guaranteed size grows with. `kind` is "estimate" or "upper bound"."""
 
@@ -42,6 +44,7 @@ class CoresetLoss:
         raise NotImplementedError
 
 
+@record("power loss")
 class PowerLoss(CoresetLoss):
     def likelihood(self) -> tuple[Model, type[Solver]]:
         if self.power == 2:
@@ -55,6 +58,7 @@ class PowerLoss(CoresetLoss):
         return Complexity("total sensitivity", len(sample.basis) + 1.0, "upper bound")
 
 
+@record("logistic loss")
 class Logistic(CoresetLoss):
     def likelihood(self) -> tuple[Model, type[Solver]]:
         return glm_for("binomial"), Solver
@@ -70,6 +74,7 @@ class Logistic(CoresetLoss):
         return Complexity("mu", 1 + 1 / least if least > 1e-9 else np.inf, "estimate")
 
 
+@record("poisson loss")
 @dataclass(frozen=True)
 class Poisson(CoresetLoss):
     bound: float
@@ -105,7 +110,7 @@ def _columns(sample: Sample) -> sparse.csr_array:
 
 
 def _reach(columns: sparse.csr_array, direction: np.ndarray, bounds: np.ndarray) -> float:
-    """The largest t with columns @ u = t * direction for some u within `bounds`: the ratios' dual."""
+    """The largest t with columns @ u = t * direction for some u within `bounds`: the dual of both ratios."""
     unit = np.abs(bounds).mean()
     solved = optimize.linprog(
         np.append(np.zeros(len(bounds)), -1),

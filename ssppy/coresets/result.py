@@ -1,7 +1,8 @@
 """A coreset, and the model fitted on it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -13,119 +14,190 @@ from ssppy.bayes.mcmc import QNormalRows
 from ssppy.bayes.posterior import posterior_of
 from ssppy.coresets.losses import Complexity, CoresetLoss, Poisson, PowerLoss
 from ssppy.coresets.root_poisson import BoundedSolver
-from ssppy.designs.result import LinearFit
 from ssppy.errors import DataError, SsppyError
 from ssppy.formula.dataset import Dataset, other_data
-from ssppy.inference.linear import LinearSolver, residuals_of
-from ssppy.likelihoods.model import Response
+from ssppy.inference.linear import residuals_of
+from ssppy.likelihoods.model import Model, Response
 from ssppy.matrix.basis import Basis
 from ssppy.matrix.block import Block
+from ssppy.matrix.design import Design
 from ssppy.options import check_flag, public, suggestion
+from ssppy.records import STORED_WITH_ROWS, record
 from ssppy.results import plots
-from ssppy.results.old_fit import Fit
-from ssppy.results.summary import Section, Summarised, Summary, percent
+from ssppy.results.result import Result
+from ssppy.results.sections import usage_notes
+from ssppy.results.summary import Section, Summary, percent
+from ssppy.sampling.stage import Stage
 from ssppy.solvers.rows import AllRows, Sample, predictors
 from ssppy.subsampling.estimator import Estimator, PooledFit
-from ssppy.subsampling.result import SubsampleFit, with_weights
-from ssppy.subsampling.sizing import Size
+from ssppy.subsampling.fitting import pooled_result, with_sigma
+from ssppy.subsampling.pipeline import Population
+from ssppy.subsampling.result import SubsampleFit
+from ssppy.subsampling.sampled_rows import SampledRows, require_rows
+from ssppy.subsampling.sizes import DrawSize
 
 _OWN_ERROR = "Intervals include the coreset's own error, so they are wider than those of all rows."
 
 
-class BoundedFit(SubsampleFit):
-    """A Poisson fit whose linear predictor is above `eta` on every row of the data."""
+@record("coreset")
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Coreset(Result):
+    """Weighted rows whose loss stands for that of all rows.
 
-    @public
-    def refine(self, steps: int | None = None, *, data: Any = None, robust: bool = False) -> Fit:
-        """Go on to the fit of all rows under the same bound. A pickled result needs its `data` again."""
-        if steps is not None:
-            raise SsppyError("A partial step could break the bound on some row. Call refine() without steps.")
-        return super().refine(data=data, robust=robust)
+    Attributes
+    ----------
+    index : numpy.ndarray
+        The rows' positions, from 0 in the data as passed.
+    size : int
+        The size that was asked for.
+    nobs : int
+        The usable rows of the data. `N` is the same.
+    model_call : str
+        The call that made the coreset.
+    """
 
+    index: np.ndarray
+    size: int
+    nobs: int
+    model_call: str
+    kind: CoresetLoss
+    model: Model
+    design: Design
+    weight_quantiles: np.ndarray  # the least, the median and the greatest
+    notes: Sequence[str] = ()
+    # Each of these three is None until it is needed, or the rows are left out in saving.
+    known_fit: SubsampleFit | None = None
+    known_complexity: Complexity | None = None
+    known_scale: tuple[float, float] | None = None
+    estimator: Estimator | None = field(default=None, metadata=STORED_WITH_ROWS)
+    sampled: SampledRows | None = field(default=None, metadata=STORED_WITH_ROWS)
+    dataset: Dataset | None = field(default=None, metadata=STORED_WITH_ROWS)
 
-class Coreset(Summarised):
-    """`data` holds the rows with their weights, which sum to `N`, and `index` their positions."""
-
-    def __init__(
-        self,
-        kind: CoresetLoss,
-        estimator: Estimator,
-        dataset: Dataset,
-        *,
-        call: str,
-        nobs: int,
-        size: int,
-        notes: Sequence[str],
-    ) -> None:
-        pool, self._notes = estimator.pool, list(notes)
-        self._kind, self._estimator, self._model = kind, estimator, estimator.solver.model
-        self._dataset: Dataset | None = dataset
-        self.model_call, self.N, self.nobs, self.size = call, nobs, nobs, size
-        if len(pool.rows) <= len(estimator.sample.basis) < nobs:
+    @classmethod
+    def of(cls, kind: CoresetLoss, population: Population, stages: list[Stage], size: int, call: str) -> "Coreset":
+        pool, dataset = population.pool(stages), population.dataset
+        estimator = Estimator(population.solver, population.design, pool)
+        if len(pool.rows) <= len(estimator.sample.basis) < population.n:
             raise SsppyError(f"Only {len(pool.rows)} rows were drawn, too few for the columns. Raise size.")
-        self.index, self.weights = pool.rows.positions(), pool.weights * (nobs / pool.weights.sum())
-        self.data = with_weights(dataset.source.to_frame(pool.rows), self.weights)
-        if isinstance(kind, Poisson):
-            # The one fit that needs the data is made while that is open, and so survives pickling.
-            self.eta = kind.bound
-            self._pooled = replace(estimator, solver=BoundedSolver(self._model, dataset)).fit("weighted")
+        weights = pool.weights * (population.n / pool.weights.sum())
+        coreset = cls(
+            index=pool.rows.positions(),
+            size=size,
+            nobs=population.n,
+            model_call=call,
+            kind=kind,
+            model=population.model,
+            design=population.design,
+            weight_quantiles=np.quantile(weights, [0, 0.5, 1]),
+            notes=usage_notes(population.level_counts),
+            estimator=estimator,
+            sampled=SampledRows.of(dataset, pool.rows, weights),
+            dataset=dataset,
+        )
+        if not isinstance(kind, Poisson):
+            return coreset
+        # A Poisson fit reads all rows, so it is made now, while the data is open.
+        pooled = replace(estimator, solver=BoundedSolver(population.model, dataset)).fit("weighted")
+        return replace(coreset, known_fit=coreset._result_of(pooled))
 
-    def __getstate__(self) -> dict[str, Any]:
-        picklable = self._dataset is not None and self._dataset.source.picklable
-        return self.__dict__ | {"_dataset": self._dataset if picklable else None}
+    def _stored(self, rows: bool) -> "Coreset":
+        if rows:
+            return self
+        stored = replace(self, known_complexity=self.complexity)
+        with suppress(SsppyError):  # rows that have no fit must not prevent saving
+            stored = replace(stored, known_fit=self._fit)
+            stored = replace(stored, known_scale=self._scale if isinstance(self.kind, PowerLoss) else None)
+        return stored
 
     def __len__(self) -> int:
         return len(self.index)
 
+    @property
+    def N(self) -> int:
+        return self.nobs
+
+    @property
+    def eta(self) -> float | None:
+        """The bound on the linear predictor of a Poisson model."""
+        return self.kind.bound if isinstance(self.kind, Poisson) else None
+
+    @property
+    def weights(self) -> np.ndarray:
+        """The rows' weights, which sum to `N`."""
+        return require_rows(self.sampled, "weights").weights
+
     @cached_property
-    def _pooled(self) -> PooledFit:
-        return self._estimator.fit("weighted")
+    def data(self) -> pd.DataFrame:
+        """The rows, with a column of their weights. After loading, the model's columns only."""
+        return require_rows(self.sampled, "data").to_frame()
 
     @cached_property
     def complexity(self) -> Complexity:
         """The paper's figure for this model: its `name`, `value` and `kind`, "estimate" or "upper bound"."""
-        return self._kind.complexity(self._estimator.sample)
+        return self.known_complexity or self.kind.complexity(require_rows(self.estimator, "complexity").sample)
+
+    @cached_property
+    def _fit(self) -> SubsampleFit:
+        return self.known_fit or self._result_of(require_rows(self.estimator, "fit()").fit("weighted"))
+
+    def _result_of(self, pooled: PooledFit) -> SubsampleFit:
+        assert self.estimator and self.sampled
+        size, call = DrawSize(min(self.size, self.N), self.N), f"{self.model_call}.fit()"
+        fit = pooled_result(self.estimator, pooled, None, size, self.sampled, self.dataset, call)
+        fit = replace(fit, sections=[self._section()], notes=self.notes)
+        if self.eta is not None:
+            note = f"The linear predictor is above eta = {self.eta:g} on all {self.N:,} rows."
+            return replace(fit, bounded=True, notes=[note, *self.notes])
+        return with_sigma(fit) if self.kind == PowerLoss(2) else fit
 
     def fit(self) -> SubsampleFit:
         """The weighted fit. `cov` covers the true coefficients, and `cov_sampling` the fit of all rows."""
-        bounded, linear = isinstance(self._kind, Poisson), isinstance(self._estimator.solver, LinearSolver)
-        feasible = [f"The linear predictor is above eta = {self.eta:g} on all {self.N:,} rows."] if bounded else []
-        fit: Any = (BoundedFit if bounded else LinearFit if linear else SubsampleFit)(
-            self._estimator,
-            self._pooled,
-            self._dataset,
-            None,
-            Size(drawn=min(self.size, self.N), most=self.N),
-            call=f"{self.model_call}.fit()",
-            nobs=self.N,
-            sections=[self._section()],
-            notes=[*feasible, *self._notes],
-            likelihood="weighted",
-            subsample_size_expect=min(self.size, self.N),
-        )
-        fit.index, fit.subsample, fit._rows = self.index, self.data.copy(), self._estimator.pool.rows
-        return fit
+        return self._fit
 
     @public
     def loss(self, coef: Any = None, *, full: bool = False, data: Any = None) -> float:
-        """The loss at `coef`, by default the fit's: on the coreset, on all rows if `full`, or on `data`.
+        """The loss on the coreset, on all rows, or on other data.
 
-        It is minus the log-likelihood for the Poisson and logistic models, infinite where a Poisson predictor
-        is negative, and the sum of |residual|^q for the others. `coef` is an array, or labelled by name.
+        Parameters
+        ----------
+        coef : array_like or dict, optional
+            The coefficients, in order or labelled by name. By default they are the fit's.
+        full : bool
+            Whether to use all the rows of the coreset's data.
+        data : table or path, optional
+            Other rows to use.
+
+        Returns
+        -------
+        float
+            Minus the log-likelihood for the Poisson and logistic models, which is infinite where a Poisson
+            predictor is negative. For the others, the sum of ``|residual|^q``.
         """
-        estimator = self._estimator
         if coef is None:
-            basis, values = self._pooled.estimate.basis, self._pooled.estimate.coef
+            basis, values = self._fit.estimate.basis, self._fit.estimate.coef
         else:
-            basis, values = Basis.original(estimator.design), _as_coefficients(coef, estimator.design.names)
-        work = partial(_loss, self._kind, values)
+            basis, values = Basis.original(self.design), _as_coefficients(coef, self.design.names)
+        work = partial(_loss, self.kind, values)
         if not check_flag("full", full) and data is None:
-            return Sample.of(self._model, basis, estimator.pool.frame(), self.weights).fold(work)
-        dataset = self._dataset if data is None else other_data(estimator.design.variables, data)
+            frame = require_rows(self.estimator, "The coreset's own loss").pool.frame()
+            return Sample.of(self.model, basis, frame, self.weights).fold(work)
+        dataset = self.dataset if data is None else other_data(self.design.variables, data)
         if dataset is None:
-            raise DataError("This coreset does not hold its data, as after pickling. Pass the data as data=.")
+            raise DataError("This coreset does not hold its data, as after loading. Pass the data as data=.")
         with dataset.reading():
-            return AllRows(dataset, basis, self._model).fold(work)
+            return AllRows(dataset, basis, self.model).fold(work)
+
+    @cached_property
+    def _scale(self) -> tuple[float, float]:
+        """For a power loss: sigma, and the number of rows that makes the likelihood as wide as the fit's sandwich."""
+        if self.known_scale is not None:
+            return self.known_scale
+        estimator, estimate, q = require_rows(self.estimator, "posterior()"), self._fit.estimate, self.kind.power
+        sample, weights = estimator.sample, estimator.sample.weights
+        dispersion = np.average(np.abs(residuals_of(sample, estimate.coef)) ** q, weights=weights)
+        bread = estimator.solver.influence(sample, estimate.coef, weights).bread / (2 if q == 1 else 1)
+        mean_ratio = np.trace(np.linalg.solve(bread, estimate.cov)) / len(estimate.coef)
+        return dispersion ** (1 / q), weights.sum() * min(1.0, dispersion / max(mean_ratio, 1e-300))
 
     def posterior(self, prior: Any = "flat", *, mcmc: bool = False, rng: Any = None, **options: Any) -> Any:
         """The posterior of the coefficients. Its spread includes the coreset's own error.
@@ -134,40 +206,33 @@ class Coreset(Summarised):
         models take the fit's normal approximation, which under "flat" and `ssppy.NormalPrior` gives a
         `Posterior` in closed form. `options` go to ``pymc.sample``.
         """
-        estimate, sample = self._pooled.estimate, self._estimator.sample
-        if not isinstance(self._kind, PowerLoss):
+        estimate, q = self._fit.estimate, self.kind.power
+        if not isinstance(self.kind, PowerLoss):
             return posterior_of(GaussianLikelihood.of(estimate, None, np.inf), prior, mcmc, rng, options, [_OWN_ERROR])
-        q, p, weights = self._kind.power, len(estimate.coef), sample.weights
-        residuals = residuals_of(sample, estimate.coef)
-        dispersion = np.average(np.abs(residuals) ** q, weights=weights)
-        # Rows count for as much as makes the likelihood, on average, as wide as the fit's sandwich.
-        bread = self._estimator.solver.influence(sample, estimate.coef, weights).bread / (2 if q == 1 else 1)
-        counts = weights * min(1.0, dispersion * p / max(np.trace(np.linalg.solve(bread, estimate.cov)), 1e-300))
-        evidence, rows = GaussianLikelihood.of(estimate, dispersion ** (1 / q), counts.sum() - p), None
+        sigma, n_effective = self._scale
+        likelihood, rows = GaussianLikelihood.of(estimate, sigma, n_effective - len(estimate.coef)), None
         if q < 2:
-            x = (
-                Basis.original(estimate.basis.design)
-                .keeping(estimate.basis.columns)
-                .block(self._estimator.pool.frame())
-            )
-            rows = QNormalRows(x.matrix(), residuals + x.times(evidence.coef), counts, q)
-        return posterior_of(evidence, prior, mcmc, rng, options, [_OWN_ERROR], rows)
+            estimator = require_rows(self.estimator, "The posterior for q below 2")
+            x = Basis.original(self.design).keeping(estimate.basis.columns).block(estimator.pool.frame())
+            y = residuals_of(estimator.sample, estimate.coef) + x.times(likelihood.coef)
+            rows = QNormalRows(x.matrix(), y, self.weights * (n_effective / self.N), q)
+        return posterior_of(likelihood, prior, mcmc, rng, options, [_OWN_ERROR], rows)
 
     def plot(self, *, x: str | None = None, y: str | None = None) -> Any:
         """Draw where the coreset's rows lie along two variables, and return the matplotlib figure."""
-        pool = self._estimator.pool
-        return plots.Scatter(pool.variables, pool.rows, self._dataset, self.N, x, y).figure()
+        rows = require_rows(self.sampled, "plot()").rows
+        return plots.Scatter(self.design.variables, rows, self.dataset, self.N, x, y).figure()
 
     def _section(self) -> Section:
-        sizes = {"Model": self._model.describe(), "Total Sample Size": self.N, "Coreset Rows": len(self)}
+        sizes = {"Model": self.model.describe(), "Total Sample Size": self.N, "Coreset Rows": len(self)}
         return "Coreset", sizes | {"Coreset Rate": percent(len(self), self.N)}
 
     def summary(self) -> Summary:
         """The call, the sizes, the weights and the complexity figure."""
         name, value, kind = self.complexity
-        weights = dict(zip(["Least", "Median", "Greatest"], np.quantile(self.weights, [0, 0.5, 1])))
+        weights = dict(zip(["Least", "Median", "Greatest"], self.weight_quantiles))
         sections = [self._section(), ("Weights", weights), ("Complexity", {f"{name} ({kind})": value})]
-        return Summary("Coreset Summary", [("Call", self.model_call), *sections], self._notes)
+        return Summary("Coreset Summary", [("Call", self.model_call), *sections], self.notes)
 
 
 def _loss(kind: CoresetLoss, coef: np.ndarray, block: Block, observed: Response) -> float:

@@ -7,15 +7,17 @@ optimum and supplies the candidates that improve M.
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from ssppy.data.chunk import Chunk
 from ssppy.designs.exchange import Candidates, inverse_of, log_det, top_sum
-from ssppy.designs.rules import Picked, Rule, squared_lengths
+from ssppy.designs.rules import FirstPass, Picked, Rule, squared_lengths
 from ssppy.errors import FitError
 from ssppy.formula.dataset import Dataset
 from ssppy.formula.frame import Frame
+from ssppy.formula.shared_pass import NO_FOLD, Fold
 from ssppy.matrix.basis import Basis, independent_columns
 from ssppy.matrix.block import Quadratic
 from ssppy.matrix.design import Design
@@ -29,9 +31,9 @@ _ROUNDING = 1e-6  # covers rankings made in single precision
 class DOptimal(Rule):
     spread_rows = 8000
 
-    def pick(self, dataset: Dataset, design: Design) -> Picked:
+    def pick(self, dataset: Dataset, design: Design, first_pass: FirstPass, shared: Fold = NO_FOLD) -> Picked:
         size, depth = self.size, 2 * self.size + 4000
-        rows, basis = self._spanning(dataset, design, depth)
+        rows, basis, shared_result = _spanning(dataset, design, self.spread(dataset, first_pass.survey), depth, shared)
         p, ceiling, settled = len(basis), np.inf, False
         shares = np.full(len(rows), size / len(rows))
         for passes in range(_MOST_PASSES + 1):
@@ -55,25 +57,29 @@ class DOptimal(Rule):
             shares[np.searchsorted(rows.positions(), before)] = earlier
         chosen = candidates.exchanged(candidates.rounded(shares, size), information)
         reached = log_det(candidates.information(chosen.astype(float)))
-        return Picked(rows.take(np.flatnonzero(chosen)), min(1.0, float(np.exp((reached - ceiling) / p))))
+        return Picked(
+            rows.take(np.flatnonzero(chosen)), shared_result, min(1.0, float(np.exp((reached - ceiling) / p)))
+        )
 
-    def _spanning(self, dataset: Dataset, design: Design, depth: int) -> tuple[Chunk, Basis]:
-        """The spread rows and those of highest leverage, which together span what all rows span."""
-        rows, rank = self.spread(dataset), -1
-        while True:
-            frame = dataset.frame(rows)
-            basis = Basis.standardised(design, frame)
-            gram = basis.block(frame).gram()
-            kept = independent_columns(gram)
-            if len(kept) <= rank or (rank >= 0 and len(kept) == len(basis)):
-                break
-            # Under a small ridge, a row outside the span so far outranks all others.
-            length = basis.quadratic(inverse_of(gram + 1e-9 * len(rows) * np.eye(len(gram))))
-            found = top_k(dataset, partial(_rank, basis, length, None), [depth])
-            rows, rank = union(rows, found.rows), len(kept)
-        if not len(kept):
-            raise FitError("Every column of the model is zero in the rows used.")
-        return rows, basis.keeping(kept)
+
+def _spanning(dataset: Dataset, design: Design, rows: Chunk, depth: int, shared: Fold) -> tuple[Chunk, Basis, Any]:
+    """`rows` and those of highest leverage, which together span what all rows span; and the result of `shared`."""
+    rank, shared_results = -1, list[Any]()
+    while True:
+        frame = dataset.frame(rows)
+        basis = Basis.standardised(design, frame)
+        gram = basis.block(frame).gram()
+        kept = independent_columns(gram)
+        if len(kept) <= rank or (rank >= 0 and len(kept) == len(basis)):
+            break
+        # Under a small ridge, a row outside the span so far outranks all others.
+        length = basis.quadratic(inverse_of(gram + 1e-9 * len(rows) * np.eye(len(gram))))
+        found = top_k(dataset, partial(_rank, basis, length, None), [depth], shared=shared if rank < 0 else NO_FOLD)
+        rows, rank = union(rows, found.rows), len(kept)
+        shared_results.append(found.shared)
+    if not len(kept):
+        raise FitError("Every column of the model is zero in the rows used.")
+    return rows, basis.keeping(kept), shared_results[0]
 
 
 def _rank(basis: Basis, length: Quadratic, threshold: float | None, frame: Frame) -> Iterator[tuple[np.ndarray, bool]]:

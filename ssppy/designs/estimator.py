@@ -1,6 +1,6 @@
-"""The fit on rows that a design picked, beside the weighted fit that checks it."""
+"""The fits of rows that a rule picked: pooled with random draws and weighted, or alone."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -8,12 +8,12 @@ import numpy as np
 from ssppy.data.chunk import Chunk
 from ssppy.data.source import add
 from ssppy.formula.frame import Frame
-from ssppy.formula.shared_pass import Rider
+from ssppy.formula.shared_pass import Fold
 from ssppy.inference.estimate import Estimate
 from ssppy.matrix.basis import independent_columns
+from ssppy.records import record
 from ssppy.sampling.stage import InclusionProbability, Stage
-from ssppy.sampling.strata import Strata
-from ssppy.sampling.survey import PilotChances, pilot_chances
+from ssppy.sampling.survey import PilotChances
 from ssppy.sampling.uniforms import RowUniforms
 from ssppy.solvers.rows import Sample
 from ssppy.subsampling.estimator import Estimator
@@ -28,15 +28,13 @@ def _among(positions: np.ndarray, frame: Frame, classes: np.ndarray | None) -> I
     return InclusionProbability(np.isin(frame.positions(), positions).astype(float))
 
 
-class UniformDraw:
-    """A uniform draw with floors for the levels. `stage` is ready once `rider` has made its pass."""
+def uniform_fold(chances: PilotChances, uniforms: RowUniforms) -> Fold:
+    """A uniform draw with floors for the levels, as a fold. `uniform_stage` takes its result."""
+    return Fold(partial(_drawn, chances, uniforms), add)
 
-    def __init__(self, strata: Strata, size: int, rng: np.random.Generator) -> None:
-        self._chances = pilot_chances(strata, size, balanced=False)
-        self.rider = Rider(partial(_drawn, self._chances, RowUniforms.drawn_from(rng)), add)
 
-    def stage(self) -> Stage:
-        return Stage(Chunk.concatenate(self.rider.result), partial(_of_one_class, self._chances))
+def uniform_stage(chances: PilotChances, drawn: list[Chunk]) -> Stage:
+    return Stage(Chunk.concatenate(drawn), partial(_of_one_class, chances))
 
 
 def _of_one_class(chances: PilotChances, frame: Frame, classes: np.ndarray | None) -> InclusionProbability:
@@ -47,6 +45,8 @@ def _drawn(chances: PilotChances, uniforms: RowUniforms, frame: Frame) -> list[C
     return [frame.take(chances.select(frame, np.zeros(len(frame), np.int8), uniforms.lazily(frame)))]
 
 
+@record("design estimator")
+@dataclass(frozen=True)
 class DesignEstimator(Estimator):
     """The pool's last stage is the design. Its "conditional" fit is least squares on those rows alone."""
 
@@ -65,7 +65,7 @@ class DesignEstimator(Estimator):
         sample = replace(self.sample, observed=self.sample.observed._replace(weights=weights))
         return Estimate(sample.basis, sample.coef_near(sample.observed.y[None]), np.empty((0, 0)))
 
-    def unresolved(self) -> list[str]:
+    def aliased_in_picked(self) -> list[str]:
         """The columns that the design's rows leave aliased, though other rows do not."""
         basis = self.sample.basis
         lost = np.delete(basis.columns, independent_columns(self.picked.gram))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,11 +10,11 @@ import numpy as np
 from ssppy.data.chunk import Chunk
 from ssppy.data.order_statistics import quantiles
 from ssppy.designs.equivalence import equal_shares
-from ssppy.designs.rules import Picked, Rule, of_each_cell, rows_per_level, squared_lengths
+from ssppy.designs.rules import FirstPass, Picked, Rule, of_each_cell, rows_per_level, squared_lengths
 from ssppy.errors import SsppyError
 from ssppy.formula.dataset import Dataset
 from ssppy.formula.frame import Frame
-from ssppy.formula.shared_pass import Rider
+from ssppy.formula.shared_pass import NO_FOLD, Fold
 from ssppy.matrix.basis import Basis, independent_columns
 from ssppy.matrix.block import Quadratic
 from ssppy.matrix.design import Design
@@ -28,27 +28,31 @@ Rankings = Iterator[tuple[np.ndarray, bool]]
 class NumericRule(Rule):
     """Factors have no extremes, so each of their levels is given a few rows first."""
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    @cached_property
+    def numeric(self) -> Design:
+        """The design of the numeric terms alone."""
         terms = tuple(term for term in self.variables.terms if not set(term) & set(self.variables.factors))
         if not terms:
             raise SsppyError(f'This criterion needs a numeric term, and {self.variables.formula!r} has none. Use "D".')
-        self.numeric = Design(replace(self.variables, terms=terms, intercept=True), {}, set())
+        return Design(replace(self.variables, terms=terms, intercept=True), {}, set())
 
-    def rankings(self, dataset: Dataset, size: int, reserved: Chunk | None) -> Chunk:
+    def ranked(
+        self, dataset: Dataset, first_pass: FirstPass, size: int, reserved: Chunk | None, shared: Fold
+    ) -> Picked:
         """`size` rows other than those reserved."""
         raise NotImplementedError
 
-    def pick(self, dataset: Dataset, design: Design) -> Picked:
+    def pick(self, dataset: Dataset, design: Design, first_pass: FirstPass, shared: Fold = NO_FOLD) -> Picked:
         if not design.lookups:
-            return Picked(self.rankings(dataset, self.size, None))
-        rows, each = self.spread(dataset), rows_per_level(self.size, design)
+            return self.ranked(dataset, first_pass, self.size, None, shared)
+        rows, each = self.spread(dataset, first_pass.survey), rows_per_level(self.size, design)
         groups = [
             (cells, each * sum(other.factors == lookup.factors for other in design.lookups))
             for lookup, (cells, _) in zip(design.lookups, design.evaluate(dataset.frame(rows))[1])
         ]
         reserved = of_each_cell(rows, groups, self.size - 2 * len(design.numeric))
-        return Picked(union(reserved, self.rankings(dataset, self.size - len(reserved), reserved)))
+        others = self.ranked(dataset, first_pass, self.size - len(reserved), reserved, shared)
+        return others._replace(rows=union(reserved, others.rows))
 
 
 def _in_turn(found: TopK, quotas: list[int], reserved: Chunk | None) -> Chunk:
@@ -63,20 +67,21 @@ def _in_turn(found: TopK, quotas: list[int], reserved: Chunk | None) -> Chunk:
 class Mahalanobis(NumericRule):
     correlated: ClassVar[bool] = True
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.riders["moments"] = Rider(partial(_moments, self.numeric, self.correlated), _merge_moments)
+    def _moments(self) -> Fold:
+        return Fold(partial(_moments, self.numeric, self.correlated), _merge_moments)
 
-    def rankings(self, dataset: Dataset, size: int, reserved: Chunk | None) -> Chunk:
-        n, means, scatter = self.riders["moments"].result
+    def ranked(
+        self, dataset: Dataset, first_pass: FirstPass, size: int, reserved: Chunk | None, shared: Fold
+    ) -> Picked:
+        n, means, scatter = first_pass.moments
         scatter = scatter if self.correlated else np.diag(scatter)
         varying = np.flatnonzero(np.diag(scatter) > 1e-28 * n * means**2)
         kept = varying[independent_columns(scatter[np.ix_(varying, varying)])]
         form = np.zeros((len(means) + 1,) * 2)
         form[np.ix_(kept + 1, kept + 1)] = np.linalg.inv(scatter[np.ix_(kept, kept)] / n)
         basis = replace(Basis.original(self.numeric), shift=means)
-        found = top_k(dataset, partial(_by_distance, basis, basis.quadratic(form)), [self.size])
-        return _in_turn(found, [size], reserved)
+        found = top_k(dataset, partial(_by_distance, basis, basis.quadratic(form)), [self.size], shared=shared)
+        return Picked(_in_turn(found, [size], reserved), found.shared)
 
 
 class Simplified(Mahalanobis):
@@ -117,7 +122,9 @@ def _even_split(size: int, parts: int) -> list[int]:
 
 
 class Iboss(NumericRule):
-    def rankings(self, dataset: Dataset, size: int, reserved: Chunk | None) -> Chunk:
+    def ranked(
+        self, dataset: Dataset, first_pass: FirstPass, size: int, reserved: Chunk | None, shared: Fold
+    ) -> Picked:
         ends = 2 * len(self.numeric.numeric)
         if size < ends:
             raise SsppyError(f'"iboss" needs an n_ssp of at least {ends}: two rows for each numeric column.')
@@ -125,10 +132,10 @@ class Iboss(NumericRule):
         # A ranking must reach past the rows that earlier ones took. It seldom needs to reach past them all.
         enough = np.cumsum(quotas) + self.size - size
         for depths in (np.minimum(enough, max(4 * quotas[0], 400)), enough):
-            found = top_k(dataset, partial(_by_columns, self.numeric), depths.tolist(), np.asarray)
+            found = top_k(dataset, partial(_by_columns, self.numeric), depths.tolist(), np.asarray, shared)
             if len(rows := _in_turn(found, quotas, reserved)) == sum(quotas):
                 break
-        return rows
+        return Picked(rows, found.shared)
 
 
 def _by_columns(design: Design, frame: Frame) -> Rankings:
@@ -140,30 +147,31 @@ def _by_columns(design: Design, frame: Frame) -> Rankings:
 class IbossQuantile(NumericRule):
     spread_rows = 20_000
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def _covariate(self) -> partial[np.ndarray]:
         names = self.variables.columns(self.numeric.variables.predictors)
         if len(names) != 1:
             raise SsppyError(f'"iboss-quantile" is for a polynomial in one covariate, not in {names}. Use "D".')
-        self._values = partial(_covariate, names[0])
+        return partial(_covariate, names[0])
 
-    def rankings(self, dataset: Dataset, size: int, reserved: Chunk | None) -> Chunk:
-        n, degree = self.riders["spread"].result.level_counts.n, len(self.numeric.numeric)
+    def ranked(
+        self, dataset: Dataset, first_pass: FirstPass, size: int, reserved: Chunk | None, shared: Fold
+    ) -> Picked:
+        n, degree = first_pass.survey.level_counts.n, len(self.numeric.numeric)
         low, high, *inner = _even_split(size, degree + 1)
         ranks = np.ceil(n * equal_shares(size / n, degree)[1:-1].mean(axis=1) - 1 - 1e-6).astype(int)
-        values = self._values
+        values = self._covariate()
 
         def fold(work: Callable[[np.ndarray], Any], merge: Callable[[Any, Any], Any]) -> Any:
             return dataset.fold(lambda frame: work(values(frame)), merge, "Finding quantiles")
 
         centres = quantiles(fold, lambda _: ranks) if len(ranks) else np.empty(0)
         quotas = [low, high, *(half for each in inner for half in _even_split(each, 2))]
-        found = top_k(dataset, partial(_around, self._values, centres), [self.size] * len(quotas))
+        found = top_k(dataset, partial(_around, values, centres), [self.size] * len(quotas), shared=shared)
         rows = _in_turn(found, quotas, reserved)
         if len(rows) < size:  # ties have put a centre in a tail, with too few rows beyond it
             used = rows if reserved is None else union(rows, reserved)
             rows = union(rows, _in_turn(found, [size - len(rows)], used))
-        return rows
+        return Picked(rows, found.shared)
 
 
 def _covariate(name: str, frame: Frame) -> np.ndarray:

@@ -2,113 +2,106 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from ssppy.data.chunk import Chunk
+from ssppy.designs.criteria import RULES, uniform_size
 from ssppy.designs.estimator import DesignEstimator
 from ssppy.designs.exchange import inverse_of
-from ssppy.designs.rules import Rule
+from ssppy.designs.rules import FirstPass
 from ssppy.formula.dataset import Dataset
-from ssppy.formula.shared_pass import Carrying
-from ssppy.inference.linear import residual_variance
+from ssppy.formula.frame import Variables
 from ssppy.options import public
+from ssppy.records import STORED_WITH_ROWS, record
 from ssppy.results import plots
-from ssppy.results.old_fit import Fit
-from ssppy.results.summary import Section, Summarised, Summary
+from ssppy.results.result import Result
+from ssppy.results.summary import Section, Summary
 from ssppy.sampling.stage import InclusionProbability
-from ssppy.solvers.newton import evaluate
-from ssppy.solvers.rows import AllRows
-from ssppy.subsampling.result import SubsampleFit, with_weights
+from ssppy.subsampling.result import SubsampleFit
+from ssppy.subsampling.sampled_rows import SampledRows, require_rows
 from ssppy.subsampling.sizing import require_reachable, targets_of
 
 
-class LinearFit(SubsampleFit):
-    """A subsample's fit with `sigma`, Student's t and prediction intervals."""
+@record("design fit")
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class DesignFit(SubsampleFit):
+    """The result of `ssp_lm` for a formula with a response.
 
-    def __init__(self, *parts: Any, **details: Any) -> None:
-        super().__init__(*parts, **details)
-        estimator, coef = self._estimator, self._estimate.coef
-        fitted = estimator.picked if self._fit.conditional else estimator.sample  # type: ignore[attr-defined]
-        self.sigma = math.sqrt(residual_variance(fitted, coef))
-        self.df_resid = int(np.count_nonzero(fitted.weights)) - len(coef)
+    `index` and `subsample` are the rows that the criterion picked, and `coef_ssp` is their own fit. `coef` is the
+    weighted fit of `pooled`, or `coef_ssp` if `likelihood` is "unweighted".
 
-    @public
-    def refine(self, steps: int | None = None, *, data: Any = None, robust: bool = False) -> Fit:
-        """Go on to least squares on all rows, with `lm`'s covariance or, if `robust`, the sandwich.
-
-        With `steps`, stop after that many cheap passes; the covariance then includes the error that remains.
-        """
-        refined: Any = super().refine(steps, data=data, robust=robust)
-        estimate = refined._estimate
-        refined.df_resid, refined.sigma = self.N - len(estimate.coef), self.sigma
-        if steps is None and refined.df_resid > 0:
-            with self._data(data).reading() as dataset:
-                sums = evaluate(self._model, AllRows(dataset, estimate.basis, self._model), estimate.coef, order=1)
-            refined.sigma = math.sqrt(2 * sums.loss / refined.df_resid)
-        return refined
-
-
-class DesignFit(LinearFit):
-    """The result of `ssp_lm` for a criterion that picks rows rather than draws them.
-
-    `index` and `subsample` are always the rows picked, and `coef_ssp` their least-squares fit. That is also
-    `coef` if `likelihood` is "unweighted". If it is "weighted", `coef` is the weighted fit of `pooled`.
+    Attributes
+    ----------
+    criterion : str
+        The criterion that picked the rows.
+    n_plt : int or None
+        The size asked of the uniform draw, if one was.
+    efficiency_bound : float or None
+        For "D", a lower bound on the D-efficiency of the picked rows.
     """
 
-    _estimator: DesignEstimator
-    _rule: type[Rule]
-    _pilot_size: Callable[[int, int], int]  # from n_ssp and N
+    criterion: str
+    n_plt: int | None = None
+    efficiency_bound: float | None = None
 
     @public
     def size_for(self, se: float | Mapping[Any, float], *, data: Any = None) -> int:
-        """The `n_ssp` that brings every standard error down to `se`, or those named, as in ``{"x": 0.01}``.
+        """Forecast the `n_ssp` that brings the standard errors down to `se`.
 
-        How much more rows add depends on the data's tails, so this picks rows again at a few sizes. A result
-        that was pickled needs its `data` for that. It is an error if even all the rows cannot reach `se`.
+        Parameters
+        ----------
+        se : float or dict
+            The target for every coefficient, or for those named, as in ``{"x": 0.01}``.
+        data : table or path, optional
+            The fit's data, for an unweighted fit that was loaded. Its forecast picks rows again at a few sizes,
+            since what more rows add depends on the data's tails.
+
+        Returns
+        -------
+        int
+            The size. It is an error if even all the rows cannot reach `se`.
         """
-        labels, size = self._labels(), self._size.drawn
-        targets = targets_of(se, labels)
-        forecast = self._weighted_forecast if self.likelihood == "weighted" else self._picked_forecast(data)
+        (estimator, size), labels = self._require_size(), self._labels()
+        if not isinstance(estimator, DesignEstimator):
+            return super().size_for(se)
+        targets, weighted = targets_of(se, labels), self.likelihood == "weighted"
+        variances = self._weighted_variances if weighted else partial(self._picked_variances, data)
+        forecast = partial(variances, estimator, size.drawn)
         with np.errstate(invalid="ignore", divide="ignore"):
-            calibration = np.diag(self.cov) / forecast(size)
+            calibration = np.diag(self.cov) / forecast(size.drawn)
         require_reachable(targets, np.sqrt(calibration * forecast(self.N)), labels)
 
         def excess(n: int) -> float:
             return float(np.log(np.nanmax(np.sqrt(calibration * forecast(n)) / targets) + 1e-300))
 
-        return _root(excess, size, 2 * len(labels) + 2, self.N)
+        return _root(excess, size.drawn, 2 * len(labels) + 2, self.N)
 
-    def _weighted_forecast(self, size: int) -> np.ndarray:
-        estimator, drawn = self._estimator, self._size.drawn
-        pool, growths = (
-            estimator.pool,
-            [self._pilot_size(size, self.N) / self._pilot_size(drawn, self.N), size / drawn],
-        )
+    def _weighted_variances(self, estimator: DesignEstimator, picked: int, size: int) -> np.ndarray:
+        """The variances if both random draws grew as they do from an `n_ssp` of `picked` to one of `size`."""
+        pool = estimator.pool
+        growths = [uniform_size(self.n_plt, size, self.N) / uniform_size(self.n_plt, picked, self.N), size / picked]
         grown = [
             draw._replace(chance=InclusionProbability(draw.chance.rate * growth, draw.chance.floor))
             for draw, growth in zip(pool.draws[:-1], growths)
         ]
         chance = replace(pool, draws=[*grown, pool.draws[-1]]).chance() if size < self.N else 1.0
-        influence = estimator.solver.influence(estimator.sample, self._estimate.coef, pool.weights)
-        return np.diag(self._estimate.original_cov(influence.cov(pool.weights / chance)))
+        influence = self.solver.influence(estimator.sample, self.estimate.coef, pool.weights)
+        return np.diag(self.estimate.original_cov(influence.cov(pool.weights / chance)))
 
-    def _picked_forecast(self, data: Any) -> Callable[[int], np.ndarray]:
-        basis, estimator = self._estimate.basis, self._estimator
-
-        def forecast(size: int) -> np.ndarray:
-            if size >= self.N or size == self._size.drawn:
-                gram = (estimator.sample if size >= self.N else estimator.picked).gram
-            else:
-                with self._data(data).reading() as dataset:
-                    rule = self._rule(dataset.variables, size)
-                    Carrying.of(dataset, rule.riders.values()).fold(len, max)
-                    gram = basis.block(dataset.frame(rule.pick(dataset, basis.design).rows)).gram()
-            return np.diag(self._estimate.original_cov(inverse_of(gram)))
-
-        return forecast
+    def _picked_variances(self, data: Any, estimator: DesignEstimator, picked: int, size: int) -> np.ndarray:
+        """The diagonal of (X'X)⁻¹ for the `size` rows that the rule picks."""
+        if size >= self.N or size == picked:
+            gram = (estimator.sample if size >= self.N else estimator.picked).gram
+        else:
+            with self._data(data).reading() as dataset:
+                rule = RULES[self.criterion](dataset.variables, size)
+                rows = rule.pick(dataset, self.design, FirstPass(*dataset.fold(*rule.first_pass()))).rows
+                gram = self.estimate.basis.block(dataset.frame(rows)).gram()
+        return np.diag(self.estimate.original_cov(inverse_of(gram)))
 
 
 def _root(excess: Callable[[int], float], size: int, least: int, most: int) -> int:
@@ -123,33 +116,43 @@ def _root(excess: Callable[[int], float], size: int, least: int, most: int) -> i
     return size
 
 
-class Selection(Summarised):
-    """The rows to measure: `subsample`, at the positions `index` in the data as passed."""
+@record("selection")
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Selection(Result):
+    """The result of `ssp_lm` for a formula with no response: the rows to measure.
 
-    def __init__(
-        self,
-        dataset: Dataset,
-        rows: Chunk,
-        weights: np.ndarray,
-        *,
-        call: str,
-        nobs: int,
-        sections: Sequence[Section],
-        notes: Sequence[str],
-        efficiency_bound: float | None,
-    ) -> None:
-        self._dataset: Dataset | None = dataset
-        self._variables, self._rows, self._sections, self._notes = dataset.variables, rows, sections, notes
-        self.model_call, self.N, self.efficiency_bound = call, nobs, efficiency_bound
-        self.index, self.subsample = rows.positions(), with_weights(dataset.source.to_frame(rows), weights)
+    Attributes
+    ----------
+    index : numpy.ndarray
+        Their positions, from 0 in the data as passed.
+    efficiency_bound : float or None
+        For "D", a lower bound on their D-efficiency.
+    N : int
+        The usable rows of the data.
+    model_call : str
+        The call that picked them.
+    """
 
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_dataset": None}
+    index: np.ndarray
+    efficiency_bound: float | None
+    N: int
+    model_call: str
+    variables: Variables
+    sections: Sequence[Section] = ()
+    notes: Sequence[str] = ()
+    sampled: SampledRows | None = field(default=None, metadata=STORED_WITH_ROWS)
+    dataset: Dataset | None = field(default=None, metadata=STORED_WITH_ROWS)
+
+    @cached_property
+    def subsample(self) -> pd.DataFrame:
+        """The rows at `index`, with a column of weights. After loading, the model's columns only."""
+        return require_rows(self.sampled, "subsample").to_frame()
 
     def summary(self) -> Summary:
         """The call and the sizes."""
-        return Summary("Rows to Measure", [("Call", self.model_call), *self._sections], self._notes)
+        return Summary("Rows to Measure", [("Call", self.model_call), *self.sections], self.notes)
 
     def plot(self, *, x: str | None = None, y: str | None = None) -> Any:
         """Draw where the picked rows lie along two variables, and return the matplotlib figure."""
-        return plots.Scatter(self._variables, self._rows, self._dataset, self.N, x, y).figure()
+        rows = require_rows(self.sampled, "plot()").rows
+        return plots.Scatter(self.variables, rows, self.dataset, self.N, x, y).figure()

@@ -1,46 +1,30 @@
-"""Lets further folds share a pass that is going to be made anyway."""
+"""Folds as values, so that several can share one pass over the data."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple
 
-from ssppy.formula.dataset import Dataset
 from ssppy.formula.frame import Frame
 
-T = TypeVar("T")
 
+class Fold(NamedTuple):
+    """The first two arguments of `Dataset.fold`."""
 
-@dataclass
-class Rider:
     work: Callable[[Frame], Any]
     merge: Callable[[Any, Any], Any]
-    result: Any = None
 
 
-@dataclass(frozen=True)
-class Carrying(Dataset):
-    """A dataset whose next pass also gives each rider its `result`."""
-
-    waiting: list[Rider] = field(default_factory=list)
-
-    @classmethod
-    def of(cls, dataset: Dataset, riders: Iterable[Rider]) -> "Carrying":
-        return cls(dataset.source, dataset.variables, dataset.progress, list(riders))
-
-    def fold(self, work: Callable[[Frame], T], merge: Callable[[T, T], T], label: str = "Reading") -> T:
-        folds = [Rider(work, merge), *self.waiting]
-        self.waiting.clear()
-        works, merges = [each.work for each in folds], [each.merge for each in folds]
-        results = super().fold(partial(_work_all, works), partial(_merge_all, merges), label)
-        for each, result in zip(folds, results):
-            each.result = result
-        return results[0]
+def together(*folds: Fold) -> Fold:
+    """One fold whose result is the list of these folds' results."""
+    return Fold(partial(_work_all, folds), partial(_merge_all, folds))
 
 
-def _work_all(works: list[Callable], frame: Frame) -> list:
-    return [work(frame) for work in works]
+def _work_all(folds: Sequence[Fold], frame: Frame) -> list[Any]:
+    return [fold.work(frame) for fold in folds]
 
 
-def _merge_all(merges: list[Callable], left: list, right: list) -> list:
-    return [merge(*pair) for merge, *pair in zip(merges, left, right)]
+def _merge_all(folds: Sequence[Fold], left: list[Any], right: list[Any]) -> list[Any]:
+    return [fold.merge(*pair) for fold, *pair in zip(folds, left, right)]
+
+
+NO_FOLD = together()

@@ -22,7 +22,8 @@ from ssppy.sampling.pool import Pool
 from ssppy.sampling.uniforms import RowUniforms, generator
 from ssppy.solvers.least_squares import exact_factor
 from ssppy.subsampling.estimator import Estimator
-from ssppy.subsampling.pipeline import Plan, Run
+from ssppy.subsampling.pipeline import draw_pilot, survey_population
+from ssppy.subsampling.refine_steps import exact_estimate
 
 _START_ROWS = 20_000
 
@@ -109,13 +110,12 @@ def mr_regression(
 
 def _exact_glm(model: Glm, dataset: Dataset) -> Merged:
     """refine() from a pilot, whose seed is fixed. The steps on all rows leave no trace of it."""
-    plan = Plan(_START_ROWS, 0, None, {}, balanced=True)
-    run = Run(dataset, model, plan, np.random.default_rng(0))
+    run = survey_population(dataset, model, _START_ROWS, True, RowUniforms.drawn_from(np.random.default_rng(0)))
     balanced = bool(np.count_nonzero(run.class_counts) > 1)
-    run.take_pilot(_START_ROWS, balanced)
+    stage = draw_pilot(run, _START_ROWS, balanced)
     model, dataset = cast(Glm, run.model), run.dataset
-    estimator = Estimator(run.solver, run.design, Pool.of(run.stages, dataset.variables, model))
+    estimator = Estimator(run.solver, run.design, Pool.of([stage], dataset.variables, model))
     start = Estimate(estimator.sample.basis, run.solver.pilot(estimator.sample), np.empty((0, 0)))
     # The solver stops sooner the more rows it is told of.
-    exact = estimator.refiner(min(run.level_counts.n, 10_000)).exact(dataset, start)
+    exact = exact_estimate(estimator, dataset, start, min(run.n, 10_000), robust=False)
     return Merged.of(model, working_factor(model, dataset, exact.basis, exact.coef, run.level_counts), exact)

@@ -10,6 +10,7 @@ from ssppy.likelihoods.glm import Binomial
 from ssppy.replay.irls import glm_fit
 from ssppy.replay.stages import StageFit, cap_of, combined, lengths, mixed, stage_fit
 from ssppy.replay.table import Drawn, ReplayTable
+from ssppy.subsampling.result import SubsampleFit
 
 
 def _fit(table: ReplayTable, drawn: Drawn, size: int, offset: np.ndarray | None = None) -> tuple[StageFit, np.ndarray]:
@@ -31,13 +32,13 @@ def replay_glm(
     replaced: bool,
     conditional: bool,
     control: Mapping[str, Any],
-) -> Any:
+) -> SubsampleFit:
     n, y, binomial = table.n, table.y, isinstance(table.model, Binomial)
     if criterion == "uniform":
         size = n_plt + n_ssp
         drawn = table.with_replacement(size) if replaced else table.poisson(size / n)
         stage, cov = _fit(table, drawn, size)
-        return table.result(call, stage.coef, cov, drawn, size)
+        return table.result(call, table.estimate(stage.coef, cov), drawn, size)
     if conditional and (replaced or not binomial):
         raise SsppyError('likelihood="logOddsCorrection" needs a binomial family and sampling_method="poisson".')
 
@@ -66,5 +67,5 @@ def replay_glm(
             offset = np.log(chances((1 - mu) * length) / chances(mu * length))
     second, cov_ssp = _fit(table, drawn, n_ssp, offset)
     both = combined(first, second)
-    stages: dict[str, Any] = {"coef_plt": first.coef, "coef_ssp": second.coef, "cov_plt": cov_plt, "cov_ssp": cov_ssp}
-    return table.result(call, both.coef, both.cov(), drawn, n_ssp, pilot, **stages)
+    stages = table.estimate(first.coef, cov_plt), table.estimate(second.coef, cov_ssp)
+    return table.result(call, table.estimate(both.coef, both.cov()), drawn, n_ssp, pilot, *stages)

@@ -10,7 +10,7 @@ from ssppy.replay.stages import StageFit, lengths, stage_fit
 from ssppy.replay.table import Drawn, ReplayTable
 from ssppy.subsampling.rare_criteria import RareOptions
 from ssppy.subsampling.rare_features import RareFeatures
-from ssppy.subsampling.rare_result import RareFeatureReplay, rare_report
+from ssppy.subsampling.rare_result import RareFeatureFit, with_rare_features
 
 
 def _fit(table: ReplayTable, drawn: Drawn, weighted: bool = True) -> StageFit:
@@ -77,8 +77,7 @@ def replay_glm_rf(
     rare: RareFeatures,
     options: RareOptions,
     control: Mapping[str, Any],
-    **fields: Any,
-) -> Any:
+) -> RareFeatureFit:
     balance = rare.balance(table.frame)
     if options.one_step:
         n_ssp += n_plt
@@ -104,12 +103,6 @@ def replay_glm_rf(
         rows = np.concatenate([pilot.rows, np.setdiff1d(drawn.rows, pilot.rows)])
         union = Drawn(rows, (pilot_chances + chances - pilot_chances * chances)[rows])
         second, both = _fit(table, drawn), _fit(table, union)
-    samples = [table.frame.take(each.rows) for each in (pilot, drawn, union)]
-    fields |= rare_report(table.dataset, table.model, rare, n_ssp, *samples)
-    fields |= {
-        "coef_plt": first.coef,
-        "coef_ssp": second.coef,
-        "cov_plt": first.cov(),
-        "cov_ssp": second.cov(),
-    }
-    return table.result(call, both.coef, both.cov(), drawn, n_ssp, pilot, RareFeatureReplay, **fields)
+    estimate, *stages = (table.estimate(each.coef, each.cov()) for each in (both, first, second))
+    fit = table.result(call, estimate, drawn, n_ssp, pilot, *stages)
+    return with_rare_features(fit, rare, *(table.frame.take(each.rows) for each in (pilot, drawn, union)))

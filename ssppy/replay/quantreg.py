@@ -1,6 +1,7 @@
 """R's ssp.quantreg."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from ssppy.errors import SsppyError
 from ssppy.replay.stages import cap_of, lengths, mixed
 from ssppy.replay.table import Drawn, ReplayTable
+from ssppy.subsampling.result import SubsampleFit
 
 
 def replay_quantreg(
@@ -19,17 +21,16 @@ def replay_quantreg(
     optimal: bool,
     replaced: bool,
     control: Mapping[str, Any],
-) -> Any:
+) -> SubsampleFit:
     """Without `boot`, R makes one replicate of B * n_ssp rows."""
-    model, n, pilot = table.model, table.n, None
-    fields: dict[str, Any] = {}
+    model, n, pilot, first = table.model, table.n, None, None
     if model.outputs is not None:
         raise SsppyError("R takes one tau at a time, so a list cannot go with replay.")
     shares = np.full(n, 1 / n)
     if optimal:
         pilot = table.with_replacement(n_plt)
-        fields["coef_plt"] = coef = table.exact_fit(pilot.rows, table.sample(pilot.rows))
-        scores = np.abs(model.score(table.whole.eta(coef), table.y)[0]) * lengths(table.whole)
+        first = table.estimate(table.exact_fit(pilot.rows, table.sample(pilot.rows)))
+        scores = np.abs(model.score(table.whole.eta(first.coef), table.y)[0]) * lengths(table.whole)
         if replaced:
             shares = mixed(scores, scores.sum(), n, control)
         else:
@@ -48,11 +49,11 @@ def replay_quantreg(
             np.append(rows[b * each : (b + 1) * each], rows[replicates * each + b :][:1]) for b in range(replicates)
         ]
     coefs = np.array([table.exact_fit(rows, table.sample(rows, 1 / shares[rows])) for rows in parts])
+    cov, positions = None, None
     if replicates > 1:
         cov = np.atleast_2d(np.cov(coefs, rowvar=False)) / (replicates * correction)
-        fields["index_ssp"] = [table.frame.positions(rows) for rows in parts]
-    else:
-        cov = np.full((len(table.basis),) * 2, np.nan)
+        positions = [table.frame.positions(rows) for rows in parts]
     rows = np.concatenate(parts)
     drawn = Drawn(rows, replicates * n_ssp * shares[rows], replaced)
-    return table.result(call, coefs.mean(axis=0), cov, drawn, n_ssp * replicates, pilot, tau=model.taus[0], **fields)
+    fit = table.result(call, table.estimate(coefs.mean(axis=0), cov), drawn, n_ssp * replicates, pilot, first)
+    return replace(fit, tau=float(model.taus[0]), replicates=positions)

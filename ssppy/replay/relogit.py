@@ -1,6 +1,7 @@
 """R's ssp.relogit."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from ssppy.replay.irls import glm_fit
 from ssppy.replay.stages import cap_of, combined, lengths, mixed, stage_fit
 from ssppy.replay.table import Drawn, ReplayTable
 from ssppy.results.sections import composition_section
+from ssppy.subsampling.result import SubsampleFit
 
 
 def _half_and_half(table: ReplayTable, n_plt: int) -> Drawn:
@@ -35,23 +37,21 @@ def replay_relogit(
     criterion: str,
     conditional: bool,
     control: Mapping[str, Any],
-) -> Any:
+) -> SubsampleFit:
     model, n, y, zeros = table.model, table.n, table.y, np.zeros(len(table.basis))
     events = int(y.sum())
     first_column = np.eye(len(zeros))[0]  # R corrects the first coefficient, intercept or not
 
-    def result(coef: np.ndarray, cov: np.ndarray, drawn: Drawn, pilot: Drawn | None = None, **fields: Any) -> Any:
-        kept = int(y[drawn.rows].sum())
-        composition = composition_section(
-            [0, 1], np.array([len(drawn.rows) - kept, kept]), np.array([n - events, events])
-        )
-        fields |= {"N0": n - events, "N1": events, "y_count_ssp": kept, "more_sections": [composition]}
-        return table.result(call, coef, cov, drawn, events + n_ssp, pilot, **fields)
+    def with_counts(fit: SubsampleFit, drawn: Drawn) -> SubsampleFit:
+        kept = np.bincount(y[drawn.rows].astype(int), minlength=2)
+        sections = [*fit.sections, composition_section([0, 1], kept, np.array([n - events, events]))]
+        return replace(fit, N0=n - events, N1=events, y_count_ssp=int(kept[1]), sections=sections)
 
     if criterion == "uniform":
         drawn = table.poisson(np.where(y == 1, 1, n_ssp / (n - events)))
         fit = glm_fit(table, drawn.rows, table.sample(drawn.rows), zeros)
-        return result(fit.coef + first_column * np.log(n_ssp / (n - events)), fit.survey_cov, drawn)
+        estimate = table.estimate(fit.coef + first_column * np.log(n_ssp / (n - events)), fit.survey_cov)
+        return with_counts(table.result(call, estimate, drawn, events + n_ssp), drawn)
 
     pilot = _half_and_half(table, n_plt)
     sample = table.sample(pilot.rows)
@@ -69,4 +69,6 @@ def replay_relogit(
     sample = table.sample(drawn.rows, v, -np.log(as_non_event[drawn.rows]) if conditional else None)
     fit = glm_fit(table, drawn.rows, sample, first.coef if conditional else zeros)
     both = combined(first, stage_fit(model, sample, fit.coef, v, v**2))
-    return result(both.coef, both.cov(), drawn, pilot, coef_plt=first.coef, coef_ssp=fit.coef, cov_ssp=fit.survey_cov)
+    stages = table.estimate(first.coef), table.estimate(fit.coef, fit.survey_cov)
+    estimate = table.estimate(both.coef, both.cov())
+    return with_counts(table.result(call, estimate, drawn, events + n_ssp, pilot, *stages), drawn)

@@ -9,8 +9,8 @@ from ssppy.errors import SsppyError
 from ssppy.replay.stages import StageFit, cap_of, combined, inverted, mixed, stage_fit
 from ssppy.replay.table import Drawn, ReplayTable
 from ssppy.solvers.rows import PairForms, Sample
+from ssppy.subsampling.result import SubsampleFit
 from ssppy.subsampling.softmax_criteria import importance, local_uncertainty, score_length
-from ssppy.subsampling.softmax_result import SoftmaxReplay
 
 
 def _fit(table: ReplayTable, drawn: Drawn, offset: np.ndarray | None = None) -> StageFit:
@@ -31,14 +31,13 @@ def replay_softmax(
     conditional: bool,
     sum_zero: bool,
     control: Mapping[str, Any],
-) -> Any:
+) -> SubsampleFit:
     model, n = table.model, table.n
-    fields: dict[str, Any] = {"result_type": SoftmaxReplay, "classes": list(model.classes)}
     if criterion == "uniform":
         size = n_plt + n_ssp
         drawn = table.with_replacement(size) if replaced else table.poisson(size / n)
         stage = _fit(table, drawn)
-        return table.result(call, stage.coef, stage.cov(), drawn, size, **fields)
+        return table.result(call, table.estimate(stage.coef, stage.cov()), drawn, size)
     if criterion == "LUC" and replaced:
         raise SsppyError('R has no "LUC" with replacement, so there is nothing to replay.')
 
@@ -78,11 +77,5 @@ def replay_softmax(
             chances = np.minimum(size * mixed(np.minimum(chances, cap), total, n, control), 1)
         offset = np.log(chances[1:] / chances[0])
     second = _fit(table, drawn, offset)
-    both = combined(first, second)
-    fields |= {
-        "coef_plt": first.coef,
-        "coef_ssp": second.coef,
-        "cov_plt": first.cov(),
-        "cov_ssp": second.cov(),
-    }
-    return table.result(call, both.coef, both.cov(), drawn, n_ssp, pilot, **fields)
+    estimate, *stages = (table.estimate(each.coef, each.cov()) for each in (combined(first, second), first, second))
+    return table.result(call, estimate, drawn, n_ssp, pilot, *stages)

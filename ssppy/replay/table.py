@@ -17,7 +17,6 @@ from ssppy.inference.solver import Solver
 from ssppy.likelihoods.model import Model, Response
 from ssppy.matrix.basis import Basis, independent_columns
 from ssppy.matrix.design import Design
-from ssppy.replay.result import ReplayFit
 from ssppy.replay.stream import RStream
 from ssppy.results.sections import size_section, usage_notes
 from ssppy.sampling.pool import Draw, Pool
@@ -25,6 +24,8 @@ from ssppy.sampling.stage import InclusionProbability
 from ssppy.sampling.survey import surveyed
 from ssppy.solvers.rows import Sample
 from ssppy.subsampling.estimator import Estimator
+from ssppy.subsampling.result import SubsampleFit
+from ssppy.subsampling.sampled_rows import SampledRows
 
 MAX_CELLS = 500_000_000
 
@@ -83,7 +84,7 @@ class ReplayTable:
         return Sample(self.basis, self.block.take(rows), observed)
 
     def standardised(self, rows: np.ndarray, sample: Sample) -> Sample:
-        """The same rows in columns that a solver can trust, which must all be estimable, as R needs."""
+        """The same rows in standardised columns. As in R, it is an error if one is aliased."""
         frame = self.dataset.frame(self.frame.take(rows))
         if len(rows):
             basis = Basis.standardised(self.design, frame)
@@ -99,37 +100,45 @@ class ReplayTable:
         working = self.standardised(rows, sample)
         return Estimate(working.basis, self.solver.fit(working), np.empty(0)).original_coef()
 
+    def estimate(self, coef: np.ndarray, cov: np.ndarray | None = None) -> Estimate:
+        """Coefficients in R's columns. Where R gives no covariance, it is NaN."""
+        return Estimate(self.basis, coef, np.full((len(coef), len(coef)), np.nan) if cov is None else cov)
+
     def result(
         self,
         call: str,
-        coef: np.ndarray,
-        cov: np.ndarray,
+        estimate: Estimate,
         last: Drawn,
         size: int,
         pilot: Drawn | None = None,
-        result_type: type[ReplayFit] = ReplayFit,
-        **fields: Any,
-    ) -> Any:
-        """Among `fields`, those named coef_* and cov_* are given labels."""
-        distinct, first, times = np.unique(last.rows, return_index=True, return_counts=True)
+        first: Estimate | None = None,
+        second: Estimate | None = None,
+    ) -> SubsampleFit:
+        """`first` and `second` are the two stages' own fits, which by default are `estimate`."""
+        distinct, places, times = np.unique(last.rows, return_index=True, return_counts=True)
         # For refine(): a row expected more than once gets the same weight as one drawn for certain.
-        draw = Draw(times, last.replaced, InclusionProbability(last.expected[first]), [])
-        estimator = Estimator(self.solver, self.design, Pool(self.dataset.variables, self.frame.take(distinct), [draw]))
-        note = "This is a replay of R's subsampling 0.4.0. Its intervals are R's, and may not cover."
-        details = {
-            "call": call,
-            "nobs": self.n,
-            "title": "Model Summary (replay of R)",
-            "sections": [
-                size_section(self.n, size, len(last.rows), len(distinct)),
-                *fields.pop("more_sections", []),
-            ],
-            "notes": [note, *self.notes, *usage_notes(self.level_counts)],
-            "index_plt": self.frame.positions(np.empty(0, int) if pilot is None else pilot.rows),
-            "index_ssp": self.frame.positions(last.rows),
-            "subsample_size_expect": size,
-            "comp_time": time.perf_counter() - self._started,
-        }
+        draw = Draw(times, last.replaced, InclusionProbability(last.expected[places]), [])
+        pool = Pool(self.dataset.variables, self.frame.take(distinct), [draw])
         weights = 1 / (last.expected if last.replaced else np.minimum(last.expected, 1))
-        estimate, rows = Estimate(self.basis, coef, cov), self.frame.take(last.rows)
-        return result_type(estimate, estimator, self.dataset, rows, weights, **(details | fields))
+        note = "This is a replay of R's subsampling 0.4.0. Its intervals are R's, and may not cover."
+        return SubsampleFit(
+            estimate=estimate,
+            model=self.model,
+            dataset=self.dataset,
+            model_call=call,
+            nobs=self.n,
+            cov_type="HC0",
+            title="Model Summary (replay of R)",
+            sections=[size_section(self.n, size, len(last.rows), len(distinct))],
+            notes=[note, *self.notes, *usage_notes(self.level_counts)],
+            index=self.frame.positions(last.rows),
+            index_plt=self.frame.positions(np.empty(0, int) if pilot is None else pilot.rows),
+            subsample_size_expect=size,
+            comp_time=time.perf_counter() - self._started,
+            solver=self.solver,
+            pilot=first or estimate,
+            pilot_fit=first or estimate,
+            second_fit=second or estimate,
+            estimator=Estimator(self.solver, self.design, pool),
+            sampled=SampledRows.of(self.dataset, self.frame.take(last.rows), weights),
+        )

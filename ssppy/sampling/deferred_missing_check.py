@@ -1,45 +1,88 @@
-"""Spares the survey a read of every numeric column, by hoping that none has a gap.
+"""Saves a first pass from reading the numeric columns only to find that none has a missing value.
 
-The draw reads them anyway, and a gap spoils a score that has a norm of x in it. The run then starts afresh with the
-same random numbers, so the answer is the same either way.
+A method runs as if those columns were complete, and checks that in a later pass that reads them anyway: a missing
+value makes any sum over a row's columns NaN. If there is one, the method runs again with the usual check.
 """
 
 import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ssppy.data.chunk import Chunk
 from ssppy.data.tables import Table
-from ssppy.errors import DataError
+from ssppy.errors import SsppyError
 from ssppy.formula.dataset import Dataset
 from ssppy.formula.frame import Frame
 from ssppy.formula.nodes import Named
-from ssppy.likelihoods.model import Response
-from ssppy.matrix.block import Block
-from ssppy.subsampling.scores import Measure
 
 LEAST_ROWS = 200_000
+T = TypeVar("T")
 
 
-def hopefully_complete(dataset: Dataset) -> Dataset | None:
-    """None where the hope gains little, as for files, or the first rows already dash it."""
+class MissingValueFound(Exception):
+    """A column that was assumed complete may not be. It never reaches the user."""
+
+
+@dataclass(frozen=True)
+class MissingCheck:
+    """The check that a method still owes. With no `deferred` variables, each of these does nothing."""
+
+    dataset: Dataset
+    deferred: frozenset[str] = frozenset()
+
+    def _finds_missing(self, frame: Frame) -> bool:
+        return not self.deferred.isdisjoint(frame.missing)
+
+    def on_rows(self, rows: Chunk) -> None:
+        """Check sampled rows, before they are fitted."""
+        if self.deferred and self._finds_missing(Frame(self.dataset.variables, rows)):
+            raise MissingValueFound
+
+    def on_values(self, function: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
+        """`function`, checking its results. They must be NaN for a row that has a NaN in any model column."""
+        return partial(_finite_values, function) if self.deferred else function
+
+    def on_all_rows(self) -> None:
+        """Check in a pass of its own."""
+        if self.deferred and self.dataset.fold(self._finds_missing, max, "Finding missing values"):
+            raise MissingValueFound
+
+
+def with_deferred_missing_check(method: Callable[[Dataset, MissingCheck], T], dataset: Dataset) -> T:
+    """The result of `method(dataset, check)`, which must check every row by `on_values` or `on_all_rows`.
+
+    The method may run twice, so its random numbers must be fixed beforehand.
+    """
+    if deferred := _worth_deferring(dataset):
+        check = MissingCheck(dataset, deferred)
+        try:
+            try:
+                return method(dataset.with_missing_only_in(set(dataset.variables.nodes) - deferred), check)
+            except SsppyError:
+                check.on_all_rows()  # the row at fault may be one that a missing value drops
+                raise
+        except MissingValueFound:
+            pass
+    return method(dataset, MissingCheck(dataset))
+
+
+def _worth_deferring(dataset: Dataset) -> frozenset[str]:
+    """The plain numeric predictors of a large table in memory that are complete in its first rows."""
     variables, source = dataset.variables, dataset.source
     if not isinstance(getattr(source, "source", source), Table) or source.count_rows() < LEAST_ROWS:
-        return None
-    numeric = {
+        return frozenset()
+    numeric = frozenset(
         v for v in variables.predictors if variables.shapes[v] == "number" and isinstance(variables.nodes[v], Named)
-    }
-    numeric -= Frame(variables, source.head(variables.columns())).missing
-    return dataset.with_missing_only_in(set(variables.nodes) - numeric) if numeric else None
+    )
+    return numeric - Frame(variables, source.head(variables.columns())).missing
 
 
-def require_complete(unhoped: Dataset, rows: Chunk) -> None:
-    if Frame(unhoped.variables, rows).n_incomplete:
-        raise DataError("A column has a gap after all.")
-
-
-def watched(measure: Measure, block: Block, observed: Response) -> np.ndarray:
-    values = measure(block, observed)
+def _finite_values(function: Callable[..., np.ndarray], *arguments: Any) -> np.ndarray:
+    values = function(*arguments)
     if not math.isfinite(values.sum()):
-        raise DataError("A column may have a gap after all.")
+        raise MissingValueFound
     return values

@@ -1,12 +1,13 @@
 """One pass that scores every row, solves for the chances and draws.
 
 A row's chance is min(1, c * score), with c such that the chances sum to the size asked for. c is known only
-at the end, so the pass keeps the rows that a generous guess at c would draw, and sums the scores of the rest.
+at the end, so the pass keeps the rows that an overestimate of c would draw, and sums the scores of the rest.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,9 +23,20 @@ from ssppy.sampling.uniforms import RowUniforms
 LEVEL_FLOOR = 30  # expected rows of each level
 _MARGIN = 1.6
 
-# Positive scores of a frame's rows; given classes, the scores that they would have in those. An infinite
-# score keeps its row, on top of the size asked for.
+# Positive scores of a frame's rows; given classes, the scores of rows like them in those classes, at the mean
+# prior weight. An infinite score keeps its row, on top of the size asked for.
 Scores = Callable[[Frame, np.ndarray | None], np.ndarray]
+
+
+class DrawSeed(NamedTuple):
+    """All the randomness of one draw."""
+
+    uniforms: RowUniforms
+    repeats: int  # the seed for the times that a row is drawn, with replacement
+
+    @classmethod
+    def drawn_from(cls, rng: np.random.Generator) -> "DrawSeed":
+        return cls(RowUniforms.drawn_from(rng), int(rng.integers(1 << 63)))
 
 
 @dataclass(frozen=True)
@@ -61,7 +73,7 @@ def draw(
     scores: Scores,
     size: float,
     guess: float,
-    rng: np.random.Generator,
+    seed: DrawSeed,
     strata: Strata | None = None,
     with_replacement: bool = False,
     solves: bool = True,
@@ -70,7 +82,6 @@ def draw(
 
     Unless `solves`, the guess is taken for c. `strata` brings floors for its levels.
     """
-    uniforms, extra = RowUniforms.drawn_from(rng), np.random.default_rng(rng.integers(1 << 63))
     # Thinning a slightly larger Poisson count to `size` gives exactly a multinomial draw.
     surplus = 1 + (8 * np.sqrt(size) + 20) / size if with_replacement else 1.0
     counts = {group: table.sum(axis=1) for group, table in (strata.counts if strata else {}).items() if group}
@@ -78,7 +89,7 @@ def draw(
     scale, bound = guess, 0.0
     while surplus * scale > bound:
         bound = _MARGIN * surplus * scale
-        work = partial(_candidates, ScoredChances(scores, bound, strata, floors), uniforms)
+        work = partial(_candidates, ScoredChances(scores, bound, strata, floors), seed.uniforms)
         parts, rest, rest_by_cell = dataset.fold(work, add, "Drawing")
         chunks, score_parts, uniform_parts = zip(*parts)
         score, uniform = np.concatenate(score_parts), np.concatenate(uniform_parts)
@@ -97,25 +108,25 @@ def draw(
     topped_up = uniform >= 1 - chances.top_up(frame)
     if not with_replacement or np.isinf(scale):
         return Stage(frame.take(np.flatnonzero((uniform < chance) | topped_up)), chances)
-    times = _times_drawn(surplus * chance, uniform, int(size), extra) + topped_up
+    times = _times_drawn(surplus * chance, uniform, int(size), np.random.default_rng(seed.repeats)) + topped_up
     drawn = np.flatnonzero(times)
     return Stage(frame.take(drawn), chances, times[drawn])
 
 
-def _candidates(generous: ScoredChances, uniforms: RowUniforms, frame: Frame) -> tuple:
-    score, uniform = generous.scores(frame, None), uniforms.lazily(frame)
-    highest = generous.scale * score.max(initial=0)
+def _candidates(upper: ScoredChances, uniforms: RowUniforms, frame: Frame) -> tuple:
+    score, uniform = upper.scores(frame, None), uniforms.lazily(frame)
+    highest = upper.scale * score.max(initial=0)
     rows = np.flatnonzero(uniform.may_be_under(highest)) if highest < 0.05 else None
-    rows = uniform.under(score if rows is None else score[rows], rows, generous.scale)
-    if generous.top_ups:
-        high = np.flatnonzero(uniform.may_be_over(1 - max(table.max() for table in generous.top_ups.values())))
-        rows = np.union1d(rows, high[uniform.may_be_over(1 - generous.top_up(frame, high), high)])
+    rows = uniform.under(score if rows is None else score[rows], rows, upper.scale)
+    if upper.top_ups:
+        high = np.flatnonzero(uniform.may_be_over(1 - max(table.max() for table in upper.top_ups.values())))
+        rows = np.union1d(rows, high[uniform.may_be_over(1 - upper.top_up(frame, high), high)])
     part = frame.take(rows), score[rows], uniform[rows]
     score[rows] = 0
     by_cell = tuple(
-        _sums_by_cell(generous.strata.cells(frame, group), score, len(table))
-        for group, table in generous.top_ups.items()
-        if generous.strata
+        _sums_by_cell(upper.strata.cells(frame, group), score, len(table))
+        for group, table in upper.top_ups.items()
+        if upper.strata
     )
     return [part], score.sum(), by_cell
 

@@ -10,12 +10,14 @@ import numpy as np
 from ssppy.data.chunk import Chunk
 from ssppy.formula.frame import Frame, Variables
 from ssppy.likelihoods.model import Model
+from ssppy.records import record
 from ssppy.sampling.stage import InclusionProbability, Stage
 from ssppy.solvers.rows import Sample
 
 
+@record("draw")
 class Draw(NamedTuple):
-    """One stage, seen on the pooled rows."""
+    """One stage: how often it drew each pooled row, and with what probability."""
 
     times: np.ndarray
     with_replacement: bool
@@ -23,6 +25,7 @@ class Draw(NamedTuple):
     by_class: list[InclusionProbability]  # had each row been of each class; empty unless a conditional fit needs it
 
 
+@record("pool")
 @dataclass(frozen=True)
 class Pool:
     variables: Variables
@@ -58,10 +61,6 @@ class Pool:
         ]
         return replace(self, rows=self.rows.take(kept), draws=draws)
 
-    def index(self) -> np.ndarray:
-        """Positions in the data, each as often as it was drawn."""
-        return np.repeat(self.rows.positions(), sum(draw.times for draw in self.draws))
-
     def _expected(self, chances: Sequence[InclusionProbability], growth: float) -> list[np.ndarray]:
         """`growth` enlarges the last stage."""
         last = len(chances) - 1
@@ -69,7 +68,7 @@ class Pool:
         return [each if draw.with_replacement else np.minimum(1, each) for each, draw in zip(times, self.draws)]
 
     def chance(self, as_class: int | None = None, growth: float = 1.0) -> np.ndarray:
-        """Of being in any stage, where none is with replacement."""
+        """Each row's probability of being in any stage, for draws without replacement."""
         chances = [draw.chance if as_class is None else draw.by_class[as_class] for draw in self.draws]
         total, *others = self._expected(chances, growth)
         for chance in others:
@@ -100,11 +99,15 @@ class Pool:
         return self.weights * self._moments(growth)[1]
 
     def given_drawn(self, weighted: Sample, growth: float = 1.0) -> Sample:
-        """The pooled rows without their sampling weights, and with what being drawn adds to each log-odds."""
-        observed = weighted.observed._replace(weights=weighted.weights * self.chance(growth=growth))
-        if n_classes := len(self.draws[0].by_class):
-            logs = np.log([self.chance(other, growth) for other in range(n_classes)])
-            observed = observed._replace(
-                offset=logs[1:] - logs[0] + (0 if observed.offset is None else observed.offset)
-            )
-        return replace(weighted, observed=observed)
+        """The rows for a conditional fit: their weights times h(y, x), and the offset log(h(class, x) / h(0, x)).
+
+        h is the probability of being drawn at the mean prior weight. Without prior weights the new weights are 1.
+        With them they stay even, and the fit is consistent even if the prior weights depend on the response.
+        """
+        observed, n_classes = weighted.observed, len(self.draws[0].by_class)
+        if not n_classes:
+            return replace(weighted, observed=observed._replace(weights=weighted.weights * self.chance(growth=growth)))
+        chances = np.array([self.chance(other, growth) for other in range(n_classes)])
+        own = chances[observed.y.astype(np.intp), np.arange(len(weighted))]
+        offset = np.log(chances[1:] / chances[0]) + (0 if observed.offset is None else observed.offset)
+        return replace(weighted, observed=observed._replace(weights=weighted.weights * own, offset=offset))

@@ -18,10 +18,10 @@ from ssppy.sampling.top_k import top_k, union
 from ssppy.sampling.uniforms import RowUniforms
 
 
-def priority_draw(dataset: Dataset, scores: Scores, size: int, reserved: Chunk, rng: np.random.Generator) -> Stage:
+def priority_draw(dataset: Dataset, scores: Scores, size: int, reserved: Chunk, uniforms: RowUniforms) -> Stage:
     """`size` rows, which must be fewer than all. Those `reserved` are among them for certain."""
-    uniforms, certain = RowUniforms.drawn_from(rng), reserved.positions()
-    rows, (ranked,), (keys,) = top_k(dataset, partial(_priorities, scores, uniforms), [size + 1])
+    certain = reserved.positions()
+    rows, (ranked,), (keys,), _ = top_k(dataset, partial(_priorities, scores, uniforms), [size + 1])
     *drawn, left_out = np.flatnonzero(~np.isin(rows.positions(ranked), certain))[: size - len(certain) + 1]
     return Stage(union(reserved, rows.take(ranked[drawn])), partial(_chances, scores, -keys[left_out], certain))
 

@@ -8,8 +8,10 @@ import numpy as np
 
 from ssppy.data.chunk import Chunk
 from ssppy.formula.frame import Frame
+from ssppy.records import record
 
 
+@record("inclusion probability")
 class InclusionProbability(NamedTuple):
     """Rows' chances in one draw, in the part that grows with the draw's size and the part that does not."""
 
@@ -24,7 +26,6 @@ class InclusionProbability(NamedTuple):
 @dataclass(frozen=True)
 class Stage:
     rows: Chunk
-    chances: Callable[
-        [Frame, np.ndarray | None], InclusionProbability
-    ]  # of any usable rows; given classes, were they of those
+    # The probabilities of any usable rows or, given classes, those that they would have in these classes.
+    chances: Callable[[Frame, np.ndarray | None], InclusionProbability]
     times: np.ndarray | None = None  # how often each row was drawn, if with replacement

@@ -8,18 +8,20 @@ import numpy as np
 from ssppy.data.columns import Coded, as_coded
 from ssppy.formula.frame import Frame
 from ssppy.formula.level_counts import CLASS, LevelCounts, Margin, cell_codes
+from ssppy.records import record
 
 
+@record("strata")
 @dataclass(frozen=True)
 class Strata:
-    """The groups of a tally, able to place any usable row in one cell of each."""
+    """For each group of discrete variables, the number of rows in each of its cells, by class."""
 
     levels: dict[str, tuple[Hashable, ...]]
     counts: dict[Margin, np.ndarray]  # cells by classes
 
     @classmethod
     def of(cls, level_counts: LevelCounts, class_map: np.ndarray | None = None) -> "Strata":
-        """`class_map` has a row for each class that the tally counted, marking the class that it becomes."""
+        """`class_map` has a row for each class that the survey counted, with a 1 at the model's class for it."""
         counts = {
             group: table.reshape(-1, table.shape[-1]) for group, table in level_counts.counts.items() if table.size
         }

@@ -12,6 +12,7 @@ from ssppy.data.columns import Coded
 from ssppy.formula.dataset import Dataset
 from ssppy.formula.frame import Frame, Variables
 from ssppy.formula.level_counts import CLASS, MAX_COLUMNS, LevelCounts, discrete_columns, too_wide
+from ssppy.formula.shared_pass import Fold
 from ssppy.likelihoods.model import Model
 from ssppy.matrix.design import Design
 from ssppy.sampling.stage import InclusionProbability, Stage
@@ -92,16 +93,14 @@ def survey(dataset: Dataset, classify: Classify, size: float, balanced: bool, un
     return found
 
 
-def survey_steps(
-    variables: Variables, classify: Classify, size: float, balanced: bool, uniforms: RowUniforms
-) -> tuple[Callable[[Frame], Survey], Callable[[Survey, Survey], Survey]]:
-    """The work and the merge of a survey, for one that shares a pass."""
+def survey_steps(variables: Variables, classify: Classify, size: float, balanced: bool, uniforms: RowUniforms) -> Fold:
+    """The survey as a fold, which can share its pass with others."""
     chances = partial(_highest_chances, size, balanced)
-    return partial(_survey_frame, classify, chances, uniforms), partial(_merge, variables, classify, chances)
+    return Fold(partial(_survey_frame, classify, chances, uniforms), partial(_merge, variables, classify, chances))
 
 
 def surveyed(model: Model, design: Design, level_counts: LevelCounts) -> tuple[Any, Strata]:
-    """The model once it knows its classes, and the tally's strata split by those."""
+    """The model with the classes that the survey found, and the strata counted by those classes."""
     counted, used = level_counts.axes[CLASS].levels, level_counts.used_levels(CLASS)
     model, becomes = model.with_classes(used, str(design.variables.response))
     if model.k * len(design.names) > MAX_COLUMNS:

@@ -3,16 +3,17 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ssppy.data.chunk import Chunk
 from ssppy.formula.dataset import Dataset
 from ssppy.formula.frame import Frame
+from ssppy.formula.shared_pass import NO_FOLD, Fold, together
 from ssppy.sampling.uniforms import scrambled
 
-# For each ranking, the rows' keys, and whether the lowest lead. The worst infinity excludes a row.
+# For each ranking, the rows' keys, and whether the lowest rank first. An infinite key at the other end excludes a row.
 Rank = Callable[[Frame], Iterable[tuple[np.ndarray, bool]]]
 
 
@@ -24,7 +25,8 @@ def shuffled(positions: np.ndarray) -> np.ndarray:
 class TopK(NamedTuple):
     rows: Chunk  # by position
     ranked: list[np.ndarray]  # for each ranking, places in `rows`, the best first
-    keys: list[np.ndarray]  # theirs, negated where the lowest lead
+    keys: list[np.ndarray]  # the keys of those rows, negated where the lowest rank first
+    shared: Any  # the result of the fold that shared the pass
 
 
 @dataclass
@@ -34,7 +36,7 @@ class _Held:
     last_pruned: int
 
 
-class _Contest:
+class _Selector:
     def __init__(self, depths: Sequence[int], tie_order: Callable[[np.ndarray], np.ndarray]) -> None:
         self.depths, self.tie_order = depths, tie_order
         # Keys that enough rows have reached already. They only save work: a stale copy gives the same rows.
@@ -51,7 +53,7 @@ class _Contest:
             tied = tied[np.argpartition(self.tie_order(positions(tied)), room)[:room]]
         return np.concatenate([above, tied])
 
-    def enter(self, rank: Rank, frame: Frame) -> _Held:
+    def select(self, rank: Rank, frame: Frame) -> _Held:
         entries, kept = [], np.zeros(len(frame), bool)
         for which, (values, lowest) in enumerate(rank(frame)):
             floor, values = self.floors[which], np.asarray(values, float)
@@ -86,14 +88,17 @@ def top_k(
     rank: Rank,
     depths: Sequence[int],
     tie_order: Callable[[np.ndarray], np.ndarray] = shuffled,
+    shared: Fold = NO_FOLD,
 ) -> TopK:
     """The first `depths` rows of each ranking. Ties go by `tie_order` of the rows' positions."""
-    contest = _Contest(depths, tie_order)
-    held = contest.pruned(dataset.fold(partial(contest.enter, rank), contest.merge, "Picking rows"))
+    selector = _Selector(depths, tie_order)
+    both = together(Fold(partial(selector.select, rank), selector.merge), shared)
+    held, shared_result = dataset.fold(*both, "Picking rows")
+    held = selector.pruned(held)
     rows = held.chunks[0]
     ranked = [positions[np.lexsort((tie_order(positions), -keys))] for keys, positions in held.entries[0]]
     keys = [-np.sort(-each) for each, _ in held.entries[0]]
-    return TopK(rows, [np.searchsorted(rows.positions(), each) for each in ranked], keys)
+    return TopK(rows, [np.searchsorted(rows.positions(), each) for each in ranked], keys, shared_result)
 
 
 def union(*chunks: Chunk) -> Chunk:

@@ -1,4 +1,4 @@
-"""The measures of a row's worth to a GLM. Each is a factor from its residual times a length of its x."""
+"""The optimality criteria for a GLM. Each measures a row by a function of its residual, times a norm of its x."""
 
 from collections.abc import Callable
 from functools import partial
@@ -27,7 +27,8 @@ def absolute_score(model: Model, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.abs(scores[0]) if len(scores) == 1 else np.sqrt(np.einsum("kn,kn->n", scores, scores))
 
 
-def worth_of_non_event(model: Model, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
+def non_event_residual(model: Model, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """mu * sqrt(1 - mu), the optimal factor when every event is kept (Wang, Zhang and Wang 2021)."""
     mu = model.mean(eta[0])
     return mu * np.sqrt(1 - mu)
 
@@ -37,8 +38,8 @@ def _residual(model: Model, coef: np.ndarray, residual: Residual, block: Block, 
 
 
 def _times_length(residual: Measure, least: float, length: Quadratic, block: Block, seen: Response) -> np.ndarray:
-    worth, squares = residual(block, seen), length(block, last_use=True)
-    return np.multiply(np.maximum(worth, least, out=worth), np.sqrt(squares, out=squares), out=worth)
+    values, squares = residual(block, seen), length(block, last_use=True)
+    return np.multiply(np.maximum(values, least, out=values), np.sqrt(squares, out=squares), out=values)
 
 
 def by_residual(residual: Residual, model: Model, pilot: Sample, coef: np.ndarray) -> Measure:
@@ -51,11 +52,11 @@ def l_optimal(
     measure = by_residual(residual, model, pilot, coef)
     with np.errstate(all="ignore"):
         least = _LEAST_RESIDUAL * np.average(measure(pilot.block, pilot.observed), weights=pilot.weights)
-    length = pilot.basis.quadratic(_even_over_levels(pilot) if form is None else form)
+    length = pilot.basis.quadratic(_factors_whitened(pilot) if form is None else form)
     return partial(_times_length, measure, least, length)
 
 
-def _even_over_levels(pilot: Sample) -> np.ndarray:
+def _factors_whitened(pilot: Sample) -> np.ndarray:
     """Whiten each factor's columns. Scaled dummies would neglect the baseline, on which every contrast rests."""
     design, form = pilot.basis.design, np.eye(len(pilot.basis))
     for term, columns in zip(design.variables.terms, design.term_columns.values()):
@@ -73,7 +74,7 @@ def a_optimal(residual: Residual, model: Model, pilot: Sample, coef: np.ndarray)
 
 
 def unit_free_scales(pilot: Sample) -> np.ndarray:
-    """Turns working coefficients into those whose error counts: per standard deviation, or per 0 to 1."""
+    """The scale of each working coefficient in optA: per standard deviation, or for a binary column from 0 to 1."""
     basis, design = pilot.basis, pilot.basis.design
     unit_free = np.zeros(len(basis), bool)
     for term, columns in zip(design.variables.terms, design.term_columns.values()):

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -12,9 +11,9 @@ from ssppy.inference.sandwich import Influence, hausman_p_value
 from ssppy.inference.solver import Solver, without_aliased
 from ssppy.matrix.basis import Basis
 from ssppy.matrix.design import Design
+from ssppy.records import record
 from ssppy.sampling.pool import Pool
 from ssppy.solvers.rows import Sample
-from ssppy.subsampling.refine_steps import Refiner
 
 HAUSMAN_LEVEL = 0.05
 
@@ -27,15 +26,15 @@ class PooledFit:
     hausman_p: float | None = None
 
 
+@record("estimator")
 @dataclass(frozen=True)
 class Estimator:
+    """The pooled rows, with the solver that fits them."""
+
     solver: Solver
     design: Design
     pool: Pool
-    use_hc3: bool = False
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: self.__dict__[name] for name in self.__dataclass_fields__}
+    use_hc3: bool = False  # for a draw in which a few rows can outweigh the rest
 
     @cached_property
     def _all_columns(self) -> Sample:
@@ -52,13 +51,10 @@ class Estimator:
     def only(self, stages: slice) -> "Estimator":
         return replace(self, pool=self.pool.only(stages))
 
-    def refiner(self, n_rows: int) -> Refiner:
-        return Refiner(self.solver, self._all_columns, self.pool.weights, self.pool.variances(), n_rows)
-
     def fit(self, likelihood: str, near: Estimate | None = None) -> PooledFit:
         """`likelihood` is "weighted", "conditional", or "auto": conditional unless the two fits disagree.
 
-        "unweighted" is the conditional fit of a draw that paid no heed to the response.
+        "unweighted" is the conditional fit of a draw that did not depend on the response.
         """
         sample, weights, variances = self.sample, self.pool.weights, self.pool.variances()
         if len(sample) <= len(sample.basis) and variances.any():
@@ -92,18 +88,18 @@ class Estimator:
         # Most such draws miss the few non-events that make up the variance. The events show where those lie, so
         # each row counts as both classes, by their chances.
         model, total = self.solver.model, np.zeros_like(weighted.bread)
-        event = model.mean(conditional.sample.eta(coef))
+        event, prior = model.mean(conditional.sample.eta(coef)), self.sample.weights / self.pool.weights
         for y, chance in enumerate((1 - event, event)):
             first, second = (
-                replace(each, scores=np.sqrt(chance) * model.score(each.sample.eta(coef), np.full(1, y)))
+                replace(each, scores=prior * np.sqrt(chance) * model.score(each.sample.eta(coef), np.full(1, y)))
                 for each in (conditional, weighted)
             )
             total += first.cov_of_difference(second, 1 / self.pool.chance(y))
         return total
 
-    def around(self, steering: Estimate) -> Estimate:
+    def with_covariance(self, pilot: Estimate) -> Estimate:
         """A pilot's coefficients with their sandwich covariance."""
-        coef, weights = self._coef_near(steering), self.pool.weights
+        coef, weights = self._coef_near(pilot), self.pool.weights
         influence = self.solver.influence(self.sample, coef, weights)
         return Estimate(self.sample.basis, coef, influence.cov(self.pool.variances() + weights), influence.flat)
 
@@ -113,9 +109,9 @@ class Estimator:
     def _given_drawn(self, growth: float = 1.0) -> Sample:
         return self.pool.given_drawn(self.sample, growth)
 
-    def cov_if_grown(self, fit: PooledFit, growth: float) -> np.ndarray:
-        """A forecast of the covariance, had the last draw been `growth` times as large. Compare it with 1."""
-        coef, weights = fit.estimate.coef, self.pool.weights
-        if fit.conditional:
+    def cov_if_grown(self, coef: np.ndarray, conditional: bool, growth: float) -> np.ndarray:
+        """The covariance had the last draw been `growth` times as large, to be compared with that at a growth of 1."""
+        weights = self.pool.weights
+        if conditional:
             return self.solver.influence(self._given_drawn(growth), coef, weights).bread
         return self.solver.influence(self.sample, coef, weights).cov(self.pool.variances(growth) + weights)

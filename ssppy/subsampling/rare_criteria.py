@@ -1,4 +1,4 @@
-"""The measures of a row's worth that heed rare features."""
+"""The options and criteria of `ssp_glm_rf`, which favour rows with rare features."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -79,7 +79,7 @@ class BalanceScores:
         )
 
 
-def two_step(criterion: str, rare: RareFeatures, model: Model, pilot: Sample, coef: np.ndarray) -> Measure:
+def rare_measure(criterion: str, rare: RareFeatures, model: Model, pilot: Sample, coef: np.ndarray) -> Measure:
     if criterion in ("Lopt", "Aopt") or not rare.names:
         return (a_optimal if criterion == "Aopt" else l_optimal)(absolute_score, model, pilot, coef)
     to_original = pilot.basis.to_original

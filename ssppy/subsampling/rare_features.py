@@ -12,9 +12,11 @@ from ssppy.formula.frame import Frame
 from ssppy.formula.level_counts import Margin
 from ssppy.matrix.design import Design
 from ssppy.options import check_count, suggestion
+from ssppy.records import record
 from ssppy.sampling.strata import Strata
 
 
+@record("rare features")
 @dataclass(frozen=True)
 class RareFeatures:
     strata: Strata

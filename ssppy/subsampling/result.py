@@ -1,187 +1,248 @@
-"""Fits on rows picked from the data."""
+"""The fit of a subsample."""
 
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ssppy.data.chunk import Chunk
 from ssppy.errors import DataError, SsppyError
-from ssppy.formula.dataset import Dataset
 from ssppy.formula.level_counts import LevelCounts
 from ssppy.inference.estimate import Estimate
-from ssppy.likelihoods.model import Model
+from ssppy.inference.solver import Solver
 from ssppy.matrix.design import count_levels
-from ssppy.options import check_count, check_flag, public
+from ssppy.options import check_count, public
+from ssppy.records import STORED_WITH_ROWS, record
 from ssppy.results import plots
-from ssppy.results.old_fit import Fit
-from ssppy.sampling.pool import Pool
-from ssppy.subsampling.estimator import Estimator, PooledFit
-from ssppy.subsampling.sizing import Size, size_for
+from ssppy.results.fit import Fit
+from ssppy.subsampling.estimator import Estimator
+from ssppy.subsampling.refine_steps import exact_estimate, take_steps
+from ssppy.subsampling.sampled_rows import SampledRows, require_rows, with_weights
+from ssppy.subsampling.sizes import DrawSize
+from ssppy.subsampling.sizing import size_for
 
 
-def with_weights(table: pd.DataFrame, weights: np.ndarray) -> pd.DataFrame:
-    """Add a column of weights, under a name that the data does not use."""
-    name = "weight"
-    while name in table.columns:
-        name = f"_{name}"
-    return pd.concat([table, pd.Series(weights, table.index, name=name)], axis=1)
+@record("subsample fit")
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class SubsampleFit(Fit):
+    """A model fitted on sampled rows: the pilot and the second draw, pooled.
 
+    `cov` is the covariance about the true coefficients, and `cov_sampling` that about the fit of all rows.
 
-class PickedFit(Fit):
-    """A fit on some rows. `subsample` holds them, and `index` their positions in the data as passed."""
-
-    def __init__(
-        self,
-        estimate: Estimate,
-        model: Model,
-        dataset: Dataset | None,
-        rows: Chunk,
-        weights: np.ndarray,
-        **details: Any,
-    ) -> None:
-        details.setdefault("index", rows.positions())
-        super().__init__(estimate, model, dataset, **details)
-        self._rows = rows
-        self.subsample = with_weights(dataset.source.to_frame(rows) if dataset else rows.to_pandas(), weights)
-
-    def plot(self, alpha: float = 0.05, *, x: str | None = None, y: str | None = None) -> Any:
-        """Draw the coefficients, and where the picked rows lie along two variables. Returns the figure."""
-        variables = self._estimate.basis.design.variables
-        scatter = plots.Scatter(variables, self._rows, self._dataset, self.N, x, y)
-        return plots.fit_figure(self.tidy(alpha), alpha, scatter)
-
-
-class Refinable(Fit):
-    """A fit that keeps a sample, and so can go on to the fit of all rows."""
-
-    _estimator: Estimator
-
-    def _refined_type(self) -> type["Refinable"]:
-        return Refinable
-
-    def _refine_from(self) -> Estimate:
-        return self._estimate
-
-    @public
-    def refine(self, steps: int | None = None, *, data: Any = None, robust: bool = False) -> Fit:
-        """Go on to the fit of all rows, with statsmodels' covariance or, if `robust`, the sandwich.
-
-        With `steps`, stop after that many cheap passes; the covariance then includes the error that remains,
-        which `cov_sampling` gives alone. A result that was pickled needs its `data` again.
-        """
-        dataset, refiner = self._data(data), self._estimator.refiner(self.N)
-        steps = None if steps is None else check_count("steps", steps)
-        with dataset.reading():
-            if data is not None and (n := dataset.fold(count_levels, LevelCounts.merge).n) != self.N:
-                raise DataError(f"The fit was made on {self.N:,} rows, but this data has {n:,} usable ones.")
-            if steps is None:
-                estimate = refiner.exact(dataset, self._refine_from(), check_flag("robust", robust))
-                remaining, note = np.zeros_like(estimate.cov), "This is the fit of all rows."
-            else:
-                estimate, remaining = refiner.partial(dataset, self._refine_from(), steps)
-                note = f"After {steps} step(s) toward the fit of all rows. Standard errors include what remains."
-        refined: Any = self._refined_type()(
-            estimate,
-            self._model,
-            dataset,
-            call=f"{self.model_call}.refine({'' if steps is None else f'steps={steps}'})",
-            nobs=self.N,
-            sections=[("Model", {"Likelihood": self._model.describe(), "Total Sample Size": self.N})],
-            notes=[note],
-            _estimator=self._estimator,
-        )
-        refined.cov_sampling = self._as_matrix(estimate.original_cov(remaining))
-        return refined
-
-
-class RefinableFit(Refinable, PickedFit):
-    pass
-
-
-def last_draw(pool: Pool) -> tuple[Chunk, np.ndarray]:
-    """The rows of the last draw, each as often as it was drawn, and the weight of each appearance."""
-    last = pool.only(slice(-1, None))
-    repeated = np.repeat(np.arange(len(last.rows)), last.draws[0].times)
-    return last.rows.take(repeated), (last.weights / last.draws[0].times)[repeated]
-
-
-class SubsampleFit(RefinableFit):
-    """The result of a subsampling function.
-
-    `coef` and `cov` come from one fit on the pilot and the second draw pooled; `pooled` holds those rows. `cov`
-    covers the true coefficients, and `cov_sampling` the fit of all rows. `index` and `subsample` are the second draw.
+    Attributes
+    ----------
+    index, index_plt : numpy.ndarray
+        The positions of the second draw's rows and of the pilot's, from 0 in the data as passed.
+    subsample_size_expect : int
+        The expected size of the second draw.
+    likelihood : str or None
+        The likelihood that was maximised. It is None for a replay.
+    hausman_p : float or None
+        The p-value of the test that ``likelihood="auto"`` made.
+    comp_time : float or None
+        The seconds that the call took.
+    N0, N1, y_count_ssp : int or None
+        For a binary response, the numbers of non-events, of events, and of events in the second draw.
+    tau : float, list of float or None
+        The quantiles of `ssp_quantreg`.
     """
 
-    def __init__(
-        self,
-        estimator: Estimator,
-        fit: PooledFit,
-        dataset: Dataset | None,
-        pilot: Estimate | None,
-        size: Size,
-        **details: Any,
-    ) -> None:
-        pool = estimator.pool
-        details.setdefault(
-            "index_plt", np.unique(pool.only(slice(-1)).index()) if len(pool.draws) > 1 else np.empty(0, int)
-        )
-        super().__init__(fit.estimate, estimator.solver.model, dataset, *last_draw(pool), **details)
-        self._estimator, self._fit, self._pilot, self._size = estimator, fit, pilot, size
-        self.hausman_p = fit.hausman_p
+    index: np.ndarray
+    index_plt: np.ndarray
+    subsample_size_expect: int
+    likelihood: str | None = None
+    hausman_p: float | None = None
+    comp_time: float | None = None
+    N0: int | None = None
+    N1: int | None = None
+    y_count_ssp: float | None = None
+    tau: float | list[float] | None = None
+
+    solver: Solver
+    pilot: Estimate  # the coefficients that the scores came from
+    pilot_fit: Estimate | None = None  # the same with their covariance; None until it is needed
+    second_fit: Estimate | None = None  # of the second draw alone; None until it is needed
+    working_cov_sampling: np.ndarray | None = None  # in the columns of `estimate`; None for a replay
+    draw_size: DrawSize | None = None  # None where `size_for` does not apply
+    replicates: list[np.ndarray] | None = None  # the positions in each of R's B draws, in a replay of quantiles
+    bounded: bool = False  # whether the linear predictor is held above a bound on every row
+    estimator: Estimator | None = field(default=None, metadata=STORED_WITH_ROWS)
+    sampled: SampledRows | None = field(default=None, metadata=STORED_WITH_ROWS)
+
+    def _fields(self) -> dict[str, Any]:
+        """The constructor's arguments, from which to make a subclass."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    def _stored(self, rows: bool) -> "SubsampleFit":
+        stored = self
+        if not rows:
+            # A stage that has too few rows to be fitted alone must not prevent saving.
+            with suppress(SsppyError):
+                stored = replace(stored, pilot_fit=self._pilot_fit)
+            with suppress(SsppyError):
+                stored = replace(stored, second_fit=self._second_fit)
+        return stored
 
     @property
     def cov_sampling(self) -> pd.DataFrame:
-        """The covariance of the distance from the fit of all rows."""
-        return self._as_matrix(self._estimate.original_cov(self._fit.cov_sampling))
+        """The covariance of the difference from the fit of all rows."""
+        if self.working_cov_sampling is None:
+            raise AttributeError("A replay has no cov_sampling, since R has none.")
+        return self._as_matrix(self.estimate.original_cov(self.working_cov_sampling))
+
+    @property
+    def index_ssp(self) -> np.ndarray | list[np.ndarray]:
+        return self.replicates or self.index
+
+    @cached_property
+    def subsample(self) -> pd.DataFrame:
+        """The rows at `index`, with a column of sampling weights. After loading, the model's columns only."""
+        return require_rows(self.sampled, "subsample").to_frame()
 
     @property
     def pooled(self) -> pd.DataFrame:
-        """The distinct rows of all draws by position, in the formula's columns, with the weighted fit's weights."""
-        pool = self._estimator.pool
+        """The distinct rows of all draws by position, in the model's columns, with their sampling weights."""
+        pool = require_rows(self.estimator, "pooled").pool
         return with_weights(pool.rows.to_pandas(), pool.weights)
 
     @cached_property
-    def _second(self) -> Estimate:
-        if self._pilot is None:
-            return self._estimate
-        likelihood = "conditional" if self._fit.conditional else "weighted"
-        return self._estimator.only(slice(-1, None)).fit(likelihood, self._estimate).estimate
+    def _pilot_fit(self) -> Estimate:
+        return self.pilot_fit or require_rows(self.estimator, "cov_plt").only(slice(-1)).with_covariance(self.pilot)
 
     @cached_property
-    def _first(self) -> Estimate:
-        return self._estimate if self._pilot is None else self._estimator.only(slice(-1)).around(self._pilot)
+    def _second_fit(self) -> Estimate:
+        if self.second_fit is not None:
+            return self.second_fit
+        second = require_rows(self.estimator, "coef_ssp").only(slice(-1, None))
+        return second.fit("weighted" if self.likelihood == "weighted" else "conditional", self.estimate).estimate
 
     @property
     def coef_plt(self) -> Any:
-        """The pilot's lightly penalised fit, which steered the draw. With no pilot, it is `coef`."""
-        return self._as_vector((self._pilot or self._estimate).original_coef())
+        """The pilot's ridge fit, from which the scores came. With no pilot, it is `coef`."""
+        return self._as_vector(self.pilot.original_coef())
 
     @property
     def cov_plt(self) -> pd.DataFrame:
-        return self._as_matrix(self._first.original_cov())
+        return self._as_matrix(self._pilot_fit.original_cov())
 
     @property
     def coef_ssp(self) -> Any:
         """The fit of the second draw alone."""
-        return self._as_vector(self._second.original_coef())
+        return self._as_vector(self._second_fit.original_coef())
 
     @property
     def cov_ssp(self) -> pd.DataFrame:
-        return self._as_matrix(self._second.original_cov())
+        return self._as_matrix(self._second_fit.original_cov())
 
     @property
-    def index_ssp(self) -> np.ndarray:
-        return self.index
+    def coef_plt_sum(self) -> pd.DataFrame:
+        return self._sum_zero_coef(self.coef_plt)
+
+    @property
+    def cov_plt_sum(self) -> pd.DataFrame:
+        return self._sum_zero_cov(self.cov_plt)
+
+    @property
+    def coef_ssp_sum(self) -> pd.DataFrame:
+        return self._sum_zero_coef(self.coef_ssp)
+
+    @property
+    def cov_ssp_sum(self) -> pd.DataFrame:
+        return self._sum_zero_cov(self.cov_ssp)
+
+    def plot(self, alpha: float = 0.05, *, x: str | None = None, y: str | None = None) -> Any:
+        """Draw the coefficients, and where the sampled rows lie along `x` and `y`. Returns the figure."""
+        if self.sampled is None and x is None and y is None:
+            return super().plot(alpha)
+        rows = require_rows(self.sampled, "A plot of the sample").rows
+        scatter = plots.Scatter(self.design.variables, rows, self.dataset, self.nobs, x, y)
+        return plots.fit_figure(self.tidy(alpha), alpha, scatter)
+
+    @public
+    def refine(self, steps: int | None = None, *, data: Any = None, robust: bool | None = None) -> Fit:
+        """Go on to the fit of all rows, or take some steps toward it.
+
+        Parameters
+        ----------
+        steps : int, optional
+            Stop after this many steps, which take one pass each and one more in all. No step raises the loss of all
+            rows. `cov` then includes the error that remains, which `cov_sampling` gives alone.
+        data : table or path, optional
+            The fit's data, for a result that was loaded.
+        robust : bool, optional
+            False gives the exact fit the model-based covariance. By default it keeps the sandwich.
+
+        Returns
+        -------
+        Fit
+            An `ExactFit`, or with `steps` a `SubsampleFit`.
+        """
+        if steps is None:
+            return self._exact(data, robust)
+        steps = check_count("steps", steps)
+        if self.bounded:
+            raise SsppyError("A partial step could break the bound on some row. Call refine() without steps.")
+        estimator, dataset = require_rows(self.estimator, "refine(steps=)"), self._data(data)
+        # A replay's coefficients are in R's columns and may be far off, so it starts from a fit of its last draw.
+        start = estimator.fit("weighted").estimate if self.working_cov_sampling is None else self.estimate
+        with dataset.reading():
+            if data is not None and (n := dataset.fold(count_levels, LevelCounts.merge).n) != self.nobs:
+                raise DataError(f"The fit was made on {self.nobs:,} rows, but this data has {n:,} usable ones.")
+            estimate, remaining = take_steps(estimator, dataset, start, steps)
+        return replace(
+            self,
+            estimate=estimate,
+            working_cov_sampling=remaining,
+            dataset=dataset,
+            draw_size=None,
+            cov_type="HC2",
+            df_resid=None if self.df_resid is None else self.nobs - len(estimate.coef),
+            model_call=f"{self.model_call}.refine(steps={steps})",
+            title=Fit.title,
+            sections=[("Model", {"Likelihood": self.model.describe(), "Total Sample Size": self.nobs})],
+            notes=[f"After {steps} step(s) toward the fit of all rows. Standard errors include what remains."],
+        )
+
+    def _exact(self, data: Any, robust: bool | None) -> Fit:
+        estimator, dataset = require_rows(self.estimator, "refine()"), self._data(data)
+        start = estimator.fit("weighted").estimate if self.working_cov_sampling is None else self.estimate
+        with dataset.reading():
+            if data is not None and (n := dataset.fold(count_levels, LevelCounts.merge).n) != self.nobs:
+                raise DataError(f"The fit was made on {self.nobs:,} rows, but this data has {n:,} usable ones.")
+            estimate = exact_estimate(estimator, dataset, start, self.nobs, robust is not False)
+        return Fit(
+            estimate=estimate,
+            model=self.model,
+            dataset=dataset,
+            model_call=f"{self.model_call}.refine()",
+            nobs=self.nobs,
+            cov_type="nonrobust" if robust is False else "HC0",
+        )
+
+    def _require_size(self) -> tuple[Estimator, DrawSize]:
+        if self.draw_size is None:
+            raise SsppyError("size_for() does not apply to a replay, or to a fit that refine() has moved.")
+        estimator = require_rows(self.estimator, "size_for()")
+        if not estimator.pool.variances().any():
+            raise SsppyError("This fit uses every row already. Ask size_for() of a fit on a subsample.")
+        return estimator, self.draw_size
 
     @public
     def size_for(self, se: float | Mapping[Any, float]) -> int:
-        """The `n_ssp` that brings every standard error down to `se`, or those named, as in ``{"x": 0.01}``.
+        """Forecast the `n_ssp` that brings the standard errors down to `se`.
 
-        It is an error if even all the rows cannot.
+        Parameters
+        ----------
+        se : float or dict
+            The target for every coefficient, or for those named, as in ``{"x": 0.01}``.
+
+        Returns
+        -------
+        int
+            The size. It is an error if even all the rows cannot reach `se`.
         """
-        if not self._estimator.pool.variances().any():
-            raise SsppyError("This fit uses every row already. Ask size_for() of a fit on a subsample.")
-        return size_for(self._estimator, self._fit, self._labels(), se, self._size)
+        estimator, size = self._require_size()
+        return size_for(estimator, self.estimate, self.likelihood != "weighted", self._labels(), se, size)

@@ -1,4 +1,4 @@
-"""From a model's raw measure of each row's worth to scores that are safe to draw by."""
+"""From a criterion's measure of each row to its score: weighted, capped, and mixed with uniform sampling."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -27,11 +27,13 @@ class RowScores:
     cap: float = _MOST
     slope: float = 1.0
     floor: float = 1e-200
+    mean_weight: float = 1.0  # the prior weight at which rows are scored as if of other classes
 
     def __call__(self, frame: Frame, classes: np.ndarray | None = None) -> np.ndarray:
         observed = self.model.observe(frame)
         if classes is not None:
-            observed = observed._replace(y=classes.astype(observed.y.dtype))
+            weights = None if observed.weights is None else np.full(len(frame), self.mean_weight)
+            observed = observed._replace(y=classes.astype(observed.y.dtype), weights=weights)
         if self.basis is None or self.measure is None:
             scores = np.ones(len(frame))
         else:
@@ -49,11 +51,12 @@ class RowScores:
 
     def tuned(self, pilot: Frame, weights: np.ndarray, size: float, alpha: float, b: float | None) -> "RowScores":
         """Mix in a share `alpha` of uniform sampling, after R's cap at the 1 - size / (b N) quantile."""
-        raw = self(pilot)
+        raw, prior = self(pilot), self.model.observe(pilot).weights
+        mean_weight = 1.0 if prior is None else float(np.average(prior, weights=weights))
         raw, weights = raw[np.isfinite(raw)], weights[np.isfinite(raw)]
         order = np.argsort(raw)
         above = np.cumsum(weights[order][::-1])[::-1] - weights[order]
         cap = _MOST if b is None else float(raw[order][np.argmax(above <= size / b)])
-        # Rows that will be drawn for certain do not count toward the mean at their full, maybe wild, score.
+        # Rows that will be drawn for certain count toward the mean only up to the score that makes them certain.
         mean = np.average(np.minimum(raw, min(cap, 1 / solve_scale(raw, size, weights) or cap)), weights=weights)
-        return replace(self, cap=cap, slope=(1 - alpha) / mean, floor=max(alpha, _LEAST))
+        return replace(self, cap=cap, slope=(1 - alpha) / mean, floor=max(alpha, _LEAST), mean_weight=mean_weight)

@@ -10,7 +10,7 @@ from ssppy.matrix.basis import Basis
 from ssppy.matrix.block import Block
 from ssppy.sampling.pool import Pool
 from ssppy.solvers.rows import AllRows, Sample
-from ssppy.subsampling.pipeline import Run
+from ssppy.subsampling.pipeline import Population
 from ssppy.subsampling.scores import Measure, RowScores
 
 PILOT_ROWS = 4000
@@ -18,20 +18,17 @@ UNIFORM_SHARE = 0.1
 MeasureShares = Sequence[tuple[float, Measure]]  # each measure, with its share of the draw
 
 
-def steering_pilot(run: Run) -> Pool:
-    """A pilot that only steers the draw, and so is left out of the run's stages."""
-    run.take_pilot(run.plan.n_plt, run.plan.balanced)
-    return Pool.of([run.stages.pop()], run.dataset.variables, run.model)
-
-
-def mixed_scores(run: Run, pilot: Pool, measures: Callable[[Sample, AllRows], MeasureShares]) -> RowScores:
-    frame, weights = pilot.frame(), pilot.weights
-    basis = Basis.standardised(run.design, frame, weights)
+def mixed_scores(
+    population: Population, pilot: Pool, size: int, measures: Callable[[Sample, AllRows], MeasureShares]
+) -> RowScores:
+    """Scores that give each measure its share of a draw of `size` rows, apart from the uniform share."""
+    model, frame, weights = population.model, pilot.frame(), pilot.weights
+    basis = Basis.standardised(population.design, frame, weights)
 
     def tuned(measure: Measure, alpha: float) -> RowScores:
-        return RowScores(run.model, basis, measure).tuned(frame, weights, run.plan.size, alpha, None)
+        return RowScores(model, basis, measure).tuned(frame, weights, size, alpha, None)
 
-    parts = measures(Sample.of(run.model, basis, frame, weights), AllRows(run.dataset, basis, run.model))
+    parts = measures(Sample.of(model, basis, frame, weights), AllRows(population.dataset, basis, model))
     return tuned(partial(_mixed, [(share * tuned(each, 0).slope, each) for share, each in parts]), UNIFORM_SHARE)
 
 

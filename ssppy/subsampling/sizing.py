@@ -2,26 +2,19 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import optimize
 
 from ssppy.errors import SsppyError
+from ssppy.inference.estimate import Estimate
 from ssppy.options import check_range, suggestion
-from ssppy.subsampling.estimator import Estimator, PooledFit
+from ssppy.subsampling.estimator import Estimator
+from ssppy.subsampling.sizes import DrawSize
 
 _LOG_GROWTHS = (-12.0, 30.0)
-
-
-class Size(NamedTuple):
-    """How `n_ssp` sets the size of the last draw: drawn = n_ssp * times + plus, out of `most` rows."""
-
-    times: int = 1
-    plus: int = 0
-    drawn: int = 0
-    most: int = 0
 
 
 def targets_of(se: float | Mapping[Any, float], labels: pd.Index) -> np.ndarray:
@@ -48,18 +41,20 @@ def require_reachable(targets: np.ndarray, on_all_rows: np.ndarray, labels: pd.I
         )
 
 
-def size_for(estimator: Estimator, fit: PooledFit, labels: pd.Index, se: Any, size: Size) -> int:
+def size_for(
+    estimator: Estimator, estimate: Estimate, conditional: bool, labels: pd.Index, se: Any, size: DrawSize
+) -> int:
     targets, pool = targets_of(se, labels), estimator.pool
 
     def forecast(log_growth: float) -> np.ndarray:
-        return np.diag(fit.estimate.original_cov(estimator.cov_if_grown(fit, math.exp(log_growth))))
+        return np.diag(estimate.original_cov(estimator.cov_if_grown(estimate.coef, conditional, math.exp(log_growth))))
 
     def rows_drawn(log_growth: float) -> float:
         rate = pool.draws[-1].chance.rate
         return (pool.weights @ np.where(np.isinf(rate), 0, np.minimum(1, math.exp(log_growth) * rate))).item()
 
     with np.errstate(invalid="ignore", divide="ignore"):
-        calibration = np.diag(fit.estimate.original_cov()) / forecast(0)
+        calibration = np.diag(estimate.original_cov()) / forecast(0)
 
     def excess(log_growth: float) -> float:
         return np.nanmax(np.sqrt(calibration * forecast(log_growth)) / targets) - 1
@@ -67,5 +62,5 @@ def size_for(estimator: Estimator, fit: PooledFit, labels: pd.Index, se: Any, si
     least, most = _LOG_GROWTHS
     require_reachable(targets, np.sqrt(calibration * forecast(most)), labels)
     needed = least if excess(least) <= 0 else optimize.brentq(excess, least, most, xtol=1e-3)
-    drawn = min(size.drawn * rows_drawn(needed) / rows_drawn(0), size.most)
+    drawn = min(size.drawn * rows_drawn(needed) / rows_drawn(0), size.candidates)
     return max(1, math.ceil((drawn - size.plus) / size.times))

@@ -1,4 +1,4 @@
-"""The measures of a row's worth to a softmax model. None builds a row's K * d scores."""
+"""The optimality criteria for a softmax model, computed without forming each row's K * d gradient."""
 
 from functools import partial
 
@@ -16,6 +16,7 @@ from ssppy.subsampling.criteria import (
     unit_free_scales,
 )
 from ssppy.subsampling.scores import Measure
+from ssppy.subsampling.sizes import default_n_ssp
 
 
 def optimal(criterion: str, sum_zero: bool, model: Softmax, pilot: Sample, coef: np.ndarray) -> Measure:
@@ -58,5 +59,6 @@ def local_uncertainty(gamma: float, model: Softmax, eta: np.ndarray, y: np.ndarr
     )
 
 
-def luc(size: int, model: Softmax, pilot: Sample, coef: np.ndarray) -> Measure:
-    return by_residual(partial(local_uncertainty, max(pilot.weights.sum() / size, 1.01)), model, pilot, coef)
+def luc(n_ssp: int | None, model: Softmax, pilot: Sample, coef: np.ndarray) -> Measure:
+    gamma = max(pilot.weights.sum() / (n_ssp or default_n_ssp(len(coef))), 1.01)
+    return by_residual(partial(local_uncertainty, gamma), model, pilot, coef)

@@ -1,27 +1,27 @@
 """ssp_glm."""
 
+import time
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from ssppy.errors import SsppyError
 from ssppy.formula.dataset import open_dataset
 from ssppy.likelihoods.glm import Binomial, glm_for
-from ssppy.options import check_choice, check_control, check_count, public
+from ssppy.options import check_choice, check_control, public
 from ssppy.replay.glm import replay_glm
 from ssppy.replay.table import ReplayTable
 from ssppy.results.summary import call_text
-from ssppy.sampling.uniforms import generator
 from ssppy.subsampling.criteria import a_optimal, absolute_score, by_residual, l_optimal
-from ssppy.subsampling.pipeline import Criterion, Plan, Run, is_with_replacement
+from ssppy.subsampling.fitting import fit_subsample
 from ssppy.subsampling.result import SubsampleFit
-from ssppy.subsampling.sizing import Size
+from ssppy.subsampling.sizes import Sizes
+from ssppy.subsampling.two_step import Criterion, draw_subsample, is_with_replacement
 
-_CRITERIA: dict[str, Criterion | None] = {
-    "optL": partial(l_optimal, absolute_score),
-    "optA": partial(a_optimal, absolute_score),
-    "LCC": partial(by_residual, absolute_score),
+_CRITERIA = {
+    "optL": Criterion(partial(l_optimal, absolute_score)),
+    "optA": Criterion(partial(a_optimal, absolute_score)),
+    "LCC": Criterion(partial(by_residual, absolute_score), has_norm=False),
     "uniform": None,
 }
 
@@ -30,8 +30,8 @@ _CRITERIA: dict[str, Criterion | None] = {
 def ssp_glm(
     formula: str,
     data: Any,
-    n_plt: int,
-    n_ssp: int,
+    n_plt: int | None = None,
+    n_ssp: int | None = None,
     family: Any = "binomial",
     criterion: str = "optL",
     sampling_method: str = "poisson",
@@ -49,22 +49,41 @@ def ssp_glm(
 
     Parameters
     ----------
-    formula : R's formula, such as ``"late ~ carrier + log(distance)"``.
-    data : A pandas, polars or Arrow table, a path or glob, ``ssppy.scan(...)``, or a Dask frame.
-    n_plt, n_ssp : Expected sizes of the pilot and of the second draw. "uniform" makes one draw of their sum.
-    family : "binomial", "quasibinomial", "poisson", "quasipoisson", "Gamma", "gaussian", "inverse.gaussian",
-        or a statsmodels family with any link.
-    criterion : "optL", "optA", "LCC" or "uniform".
-    sampling_method : "poisson" or "withReplacement".
-    likelihood : "weighted"; or, for a binary logistic model drawn by "poisson", "logOddsCorrection" or "auto",
-        which is that unless a test finds the model wrong.
-    weights : Prior weights, as a column's name or an array.
-    subset : A boolean mask, or a condition such as ``"origin == 'JFK'"``.
-    control : ``alpha``, the share of uniform sampling mixed in, and ``b``, R's cap on the scores.
-    contrasts : Such as ``{"g": "contr.sum"}``.
-    rng : Whatever ``numpy.random.default_rng`` takes.
-    replay : A seed or an ``RStream``: give R's very numbers after ``set.seed``, defects included.
-    progress : Whether to show a progress bar. By default one appears on long work.
+    formula : str
+        R's formula, such as ``"late ~ carrier + log(distance)"``.
+    data : table or path
+        A pandas, polars or Arrow table, a path or glob, ``ssppy.scan(...)``, or a Dask frame.
+    n_plt, n_ssp : int, optional
+        The expected sizes of the pilot and of the second draw. The defaults are 1,000 and 5,000, or 20 and 100 per
+        coefficient if that is more. "uniform" makes one draw of their sum.
+    family : str or statsmodels family
+        "binomial", "quasibinomial", "poisson", "quasipoisson", "Gamma", "gaussian", "inverse.gaussian", or a
+        statsmodels family with any link.
+    criterion : {"optL", "optA", "LCC", "uniform"}
+        The scores that rows are drawn by.
+    sampling_method : {"poisson", "withReplacement"}
+        Whether each row is drawn on its own, or a fixed number with replacement.
+    likelihood : {"weighted", "logOddsCorrection", "auto"}
+        "logOddsCorrection" needs a binary logistic model and the "poisson" draw. "auto" is that unless a test finds
+        the model wrong.
+    weights : str or array_like, optional
+        Prior weights: a column's name, an expression, or an array.
+    subset : str or array_like, optional
+        A boolean mask, or a condition such as ``"origin == 'JFK'"``.
+    control : dict, optional
+        ``alpha``, the share of uniform sampling mixed in, and ``b``, R's cap on the scores.
+    contrasts : dict, optional
+        Such as ``{"g": "contr.sum"}``.
+    rng : int or numpy.random.Generator, optional
+        Whatever ``numpy.random.default_rng`` takes.
+    replay : int or RStream, optional
+        Give the numbers that R gives after ``set.seed``, defects included. It needs `n_plt` and `n_ssp`.
+    progress : bool, optional
+        Whether to show a progress bar. By default one appears on long work.
+
+    Returns
+    -------
+    SubsampleFit
 
     Examples
     --------
@@ -76,33 +95,24 @@ def ssp_glm(
     >>> fit.coef.round(1).to_dict()
     {'Intercept': 1.0, 'x': 0.5}
     """
-    call = call_text("ssp_glm", locals())
-    n_plt, n_ssp, model = check_count("n_plt", n_plt), check_count("n_ssp", n_ssp), glm_for(family)
-    scoring = _CRITERIA[check_choice("criterion", criterion, _CRITERIA)]
+    call, started = call_text("ssp_glm", locals()), time.perf_counter()
+    model, scoring = glm_for(family), _CRITERIA[check_choice("criterion", criterion, _CRITERIA)]
+    sizes = Sizes.checked(n_plt, n_ssp, adds_n_plt=scoring is None)
     replaced = is_with_replacement(sampling_method)
     check_choice("likelihood", likelihood, ["weighted", "logOddsCorrection", "auto"])
     with open_dataset(formula, data, subset=subset, weights=weights, contrasts=contrasts, progress=progress) as dataset:
         if replay is not None:
-            table, conditional = ReplayTable(dataset, model, replay, rng), likelihood == "logOddsCorrection"
-            control = check_control(control, alpha=0.01, b=2)
+            (n_plt, n_ssp), table = sizes.for_replay(), ReplayTable(dataset, model, replay, rng)
+            conditional, control = likelihood == "logOddsCorrection", check_control(control, alpha=0.01, b=2)
             return replay_glm(table, call, n_plt, n_ssp, criterion, replaced, conditional, control)
-        plan = Plan(
-            n_plt,
-            n_ssp if scoring else n_plt + n_ssp,
-            scoring,
-            check_control(control, alpha=0.1, b=None),
-            balanced=isinstance(model, Binomial),
-            scores_see_gaps=criterion in ("optL", "optA"),
-            with_replacement=replaced,
-        )
-        run = Run(dataset, model, plan, generator(rng))
-        if likelihood != "weighted":
-            is_logistic = isinstance(run.model, Binomial) and run.model.canonical and run.model.binary
-            if is_logistic and not replaced:
-                run.plan = replace(plan, likelihood=likelihood)
-            elif likelihood != "auto" and scoring:
+        control = check_control(control, alpha=0.1, b=None)
+        subsample = draw_subsample(dataset, model, sizes, scoring, control, rng, with_replacement=replaced)
+        fitted = subsample.population.model
+        if replaced or not (isinstance(fitted, Binomial) and fitted.canonical and fitted.binary):
+            if likelihood == "logOddsCorrection" and scoring:
                 raise SsppyError(
                     'likelihood="logOddsCorrection" needs a binary response, the logit link and '
                     'sampling_method="poisson". Use likelihood="weighted".'
                 )
-        return run.take_usual_steps().result(call, Size(plus=0 if scoring else n_plt))
+            likelihood = "weighted"
+        return fit_subsample(subsample, call, started, likelihood)

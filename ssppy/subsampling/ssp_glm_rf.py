@@ -1,33 +1,37 @@
 """ssp_glm_rf."""
 
+import time
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
+
+import numpy as np
 
 from ssppy.errors import SsppyError, SsppyWarning
 from ssppy.formula.dataset import open_dataset
 from ssppy.likelihoods.glm import Binomial, glm_for
-from ssppy.options import check_choice, check_control, check_count, check_flag, check_range, public
+from ssppy.options import check_choice, check_control, check_flag, check_range, public
 from ssppy.replay.glm_rf import replay_glm_rf
 from ssppy.replay.table import ReplayTable
 from ssppy.results.summary import call_text
-from ssppy.sampling.pool import Pool
-from ssppy.sampling.uniforms import generator
-from ssppy.subsampling.pipeline import Plan, Run
-from ssppy.subsampling.rare_criteria import BalanceScores, RareOptions, two_step
+from ssppy.sampling.draw import DrawSeed, draw
+from ssppy.sampling.uniforms import RowUniforms, generator
+from ssppy.subsampling import pipeline
+from ssppy.subsampling.fitting import fit_subsample
+from ssppy.subsampling.pipeline import Population, Subsample
+from ssppy.subsampling.rare_criteria import BalanceScores, RareOptions, rare_measure
 from ssppy.subsampling.rare_features import RareFeatures
-from ssppy.subsampling.rare_result import RareFeatureFit, rare_report
-from ssppy.subsampling.sizing import Size
+from ssppy.subsampling.rare_result import RareFeatureFit, with_rare_features
+from ssppy.subsampling.sizes import Sizes
 
 
 @public
 def ssp_glm_rf(
     formula: str,
     data: Any,
-    n_plt: int,
-    n_ssp: int,
+    n_plt: int | None = None,
+    n_ssp: int | None = None,
     family: Any = "binomial",
     criterion: str = "BL-Uni",
     *,
@@ -41,6 +45,7 @@ def ssp_glm_rf(
     record_stage_time: bool = False,
     rare_feature_index: Any = None,
     rare_threshold: float = 0.09,
+    weights: Any = None,
     subset: Any = None,
     control: Mapping[str, Any] | None = None,
     contrasts: Mapping[str, Any] | None = None,
@@ -52,19 +57,37 @@ def ssp_glm_rf(
 
     Parameters
     ----------
-    criterion : "BL-Uni" or "Uni", which make one draw of ``n_plt + n_ssp`` rows; or "Lopt", "Aopt", "R-Lopt"
-        or "BL-Lopt", which use a pilot.
-    objective_weight_plt, objective_weight : "weighted", or "unweighted" for a draw that ignores the response.
-    balance_x_plt, balance_y_plt : Draw the pilot by the balance score; with equal numbers of events and others.
-    balance_y_ssp : Give a one-draw criterion equal numbers of events and others.
-    balance_y_all : Keep every event, on top of the size asked for.
-    record_stage_time : Keep the seconds of each step in `stage_time`.
-    rare_feature_index : The rare columns of the model by name or, as in R, counted from 1 after any intercept.
-        By default, the columns of 0s and 1s whose share of 1s is under `rare_threshold`.
-    control : ``alpha`` and ``b`` as for `ssp_glm`, and ``poi_method``: "exact" makes the chances sum to `n_ssp`
-        over all rows, and "estimated" over the pilot.
+    criterion : {"BL-Uni", "Uni", "Lopt", "Aopt", "R-Lopt", "BL-Lopt"}
+        The first two make one draw of ``n_plt + n_ssp`` rows. The others use a pilot.
+    sampling_method : {"poisson"}
+        R's only choice.
+    objective_weight_plt, objective_weight : {"weighted", "unweighted"}
+        The likelihood of the pilot and of the fit. "unweighted" needs a draw that ignores the response.
+    balance_x_plt, balance_y_plt : bool
+        Draw the pilot by the balance score; with equal numbers of events and others.
+    balance_y_ssp : bool
+        Give a one-draw criterion equal numbers of events and others.
+    balance_y_all : bool
+        Keep every event, on top of the size asked for.
+    record_stage_time : bool
+        Keep the seconds of each step in `stage_time`.
+    rare_feature_index : list of str or int, optional
+        The rare columns of the model by name or, as in R, counted from 1 after any intercept. By default they are
+        the columns of 0s and 1s whose share of 1s is under `rare_threshold`.
+    rare_threshold : float
+        The share of 1s below which a column is rare.
+    control : dict, optional
+        ``alpha`` and ``b`` as for `ssp_glm`, and ``poi_method``: "exact" makes the probabilities sum to `n_ssp` over
+        all rows, and "estimated" over the pilot.
 
-    The other arguments are those of `ssp_glm`.
+    Other Parameters
+    ----------------
+    formula, data, n_plt, n_ssp, family, weights, subset, contrasts, rng, replay, progress
+        As for `ssp_glm`.
+
+    Returns
+    -------
+    RareFeatureFit
 
     Examples
     --------
@@ -76,8 +99,9 @@ def ssp_glm_rf(
     >>> fit.rare_features, round(fit.coef["z"]), fit.rare_count_ssp.equals(fit.full_rare_count)
     (['z'], 3, True)
     """
-    call = call_text("ssp_glm_rf", locals())
-    n_plt, n_ssp, model = check_count("n_plt", n_plt), check_count("n_ssp", n_ssp), glm_for(family)
+    call, started = call_text("ssp_glm_rf", locals()), time.perf_counter()
+    model = glm_for(family)
+    check_flag("record_stage_time", record_stage_time)
     check_choice("sampling_method", sampling_method, ["poisson"])
     check_range("rare_threshold", rare_threshold, 0, 1, "(]")
     options = _consistent(
@@ -92,49 +116,65 @@ def ssp_glm_rf(
         ),
         isinstance(model, Binomial),
     )
+    sizes = Sizes.checked(n_plt, n_ssp, adds_n_plt=options.one_step)
     control = check_control(control, alpha=0.1 if replay is None else 0.0, b=None, poi_method="exact")
     check_choice("control['poi_method']", control["poi_method"], ["exact", "estimated"])
-    with open_dataset(formula, data, subset=subset, contrasts=contrasts, progress=progress) as dataset:
+    with open_dataset(formula, data, subset=subset, weights=weights, contrasts=contrasts, progress=progress) as dataset:
         if replay is not None:
-            table = ReplayTable(dataset, model, replay, rng)
+            (n_plt, n_ssp), table = sizes.for_replay(), ReplayTable(dataset, model, replay, rng)
             rare = RareFeatures.find(table.design, table.strata, rare_feature_index, rare_threshold)
-            return replay_glm_rf(table, call, n_plt, n_ssp, rare, options, control, stage_time=None)
-        plan = Plan(
-            0 if options.one_step or options.balance_x_plt else n_plt,
-            n_plt + n_ssp if options.one_step else n_ssp,
-            None,  # the criterion needs the rare features, which the survey finds
-            control,
-            balanced=options.balance_y_plt,
-            keeps_events=options.balance_y_all,
-            likelihood=objective_weight,
-        )
-        run = Run(dataset, model, plan, generator(rng))
-        if options.balances_y and len(run.model.classes) > 2:
+            return replay_glm_rf(table, call, n_plt, n_ssp, rare, options, control)
+        random, ends = generator(rng), {}
+        kept, uniforms = 0 if options.one_step or options.balance_x_plt else sizes.n_plt, RowUniforms.drawn_from(random)
+        population = pipeline.survey_population(dataset, model, kept, options.balance_y_plt, uniforms)
+        if options.balances_y and len(population.model.classes) > 2:
             raise SsppyError("The balance_y options need a binary response, not proportions.")
-        rare = RareFeatures.find(run.design, run.strata, rare_feature_index, rare_threshold)
-        _take_steps(run, rare, options, n_plt)
-        pool = Pool.of(run.stages, run.dataset.variables, run.model)
-        pilot = pool.rows if options.one_step or run.pilot is None else pool.only(slice(-1)).rows
-        report = rare_report(run.dataset, run.model, rare, run.expected, pilot, run.stages[-1].rows, pool.rows)
-        times = run.stage_time if check_flag("record_stage_time", record_stage_time) else None
-        return run.result(call, Size(plus=n_plt * options.one_step), RareFeatureFit, stage_time=times, **report)
+        rare = RareFeatures.find(population.design, population.strata, rare_feature_index, rare_threshold)
+        ends["survey"] = time.perf_counter()
+        subsample = _draw(population, rare, options, sizes, control, random, ends)
+        ends["draw"] = time.perf_counter()
+        fit = fit_subsample(subsample, call, started, objective_weight)
+        union = population.pool(subsample.stages)
+        pilot = union if subsample.pilot is None else union.only(slice(-1))
+        fit = with_rare_features(fit, rare, pilot.rows, subsample.stages[-1].rows, union.rows)
+        ends["fit"] = time.perf_counter()
+    seconds = dict(zip(ends, np.diff([started, *ends.values()]).tolist()))
+    return replace(fit, comp_time=ends["fit"] - started, stage_time=seconds if record_stage_time else None)
 
 
-def _take_steps(run: Run, rare: RareFeatures, options: RareOptions, n_plt: int) -> None:
-    size = run.plan.size
-    if options.one_step or size >= run.n_candidates:
-        if options.weighted:  # these floors depend on the response, which an unweighted fit cannot allow
-            run.take_pilot(size, balanced=False, floors_only=True)
+def _draw(
+    population: Population,
+    rare: RareFeatures,
+    options: RareOptions,
+    sizes: Sizes,
+    control: Mapping[str, Any],
+    rng: np.random.Generator,
+    ends: dict[str, float],
+) -> Subsample:
+    """The time at which a pilot is ready is added to `ends`."""
+    model, candidates = population.model, population.n_candidates(options.balance_y_all)
+    n_plt, size = sizes.resolved(population.n_coefficients, population.n, candidates)
+    if options.one_step or size.takes_all:
+        # The floors depend on the response, which an unweighted fit cannot allow.
+        stages = [pipeline.draw_floors(population, size.drawn)] if options.weighted else []
         by_features = options.criterion == "BL-Uni"
-        scores = BalanceScores.of(run.model, rare, size, by_features, options.balance_y_ssp, options.balance_y_all)
-        run.take_draw(scores, size, guess=1.0)
-        return
-    run.take_pilot(n_plt, options.balance_y_plt, floors_only=options.balance_x_plt)
+        balance = BalanceScores.of(model, rare, size.drawn, by_features, options.balance_y_ssp, options.balance_y_all)
+        stages.append(pipeline.draw_scored(population, balance, 1.0, size, DrawSeed.drawn_from(rng)))
+        return Subsample(population, stages, size)
     if options.balance_x_plt:
-        scores = BalanceScores.of(run.model, rare, n_plt, True, options.balance_y_plt)
-        run.take_draw(scores, n_plt, guess=1.0, last=False)
-    optimal, guess = run.optimal_scores(partial(two_step, options.criterion, rare), options.weighted_pilot)
-    run.take_draw(optimal, size, guess, solves=run.plan.control["poi_method"] == "exact")
+        balance = BalanceScores.of(model, rare, n_plt, True, options.balance_y_plt)
+        stages = [
+            pipeline.draw_floors(population, n_plt, options.balance_y_plt),
+            draw(population.dataset, balance, n_plt, 1.0, DrawSeed.drawn_from(rng)),
+        ]
+    else:
+        stages = [pipeline.draw_pilot(population, n_plt, options.balance_y_plt)]
+    pilot = pipeline.fit_pilot(population, population.pool(stages), options.weighted_pilot)
+    measure = rare_measure(options.criterion, rare, model, pilot.sample, pilot.coef)
+    scores, guess = pipeline.optimal_scores(model, pilot, measure, size, control["alpha"], control["b"])
+    ends["pilot"], solves = time.perf_counter(), control["poi_method"] == "exact"
+    stages.append(pipeline.draw_scored(population, scores, guess, size, DrawSeed.drawn_from(rng), solves=solves))
+    return Subsample(population, stages, size, pilot.estimate)
 
 
 def _consistent(options: RareOptions, binomial: bool) -> RareOptions:

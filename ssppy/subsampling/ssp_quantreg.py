@@ -1,6 +1,8 @@
 """ssp_quantreg."""
 
+import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,20 +14,20 @@ from ssppy.options import check_choice, check_control, check_count, check_flag, 
 from ssppy.replay.quantreg import replay_quantreg
 from ssppy.replay.table import ReplayTable
 from ssppy.results.summary import call_text
-from ssppy.sampling.uniforms import generator
 from ssppy.solvers.quantile import Quantile, QuantileSolver
 from ssppy.subsampling.criteria import absolute_score, l_optimal
-from ssppy.subsampling.pipeline import Plan, Run, is_with_replacement
+from ssppy.subsampling.fitting import fit_subsample
 from ssppy.subsampling.result import SubsampleFit
-from ssppy.subsampling.sizing import Size
+from ssppy.subsampling.sizes import Sizes
+from ssppy.subsampling.two_step import Criterion, draw_subsample, is_with_replacement
 
 
 @public
 def ssp_quantreg(
     formula: str,
     data: Any,
-    n_plt: int,
-    n_ssp: int,
+    n_plt: int | None = None,
+    n_ssp: int | None = None,
     tau: float | Sequence[float] = 0.5,
     B: int = 5,
     boot: bool = True,
@@ -33,6 +35,7 @@ def ssp_quantreg(
     sampling_method: str = "withReplacement",
     likelihood: str = "weighted",
     *,
+    weights: Any = None,
     subset: Any = None,
     control: Mapping[str, Any] | None = None,
     contrasts: Mapping[str, Any] | None = None,
@@ -44,13 +47,26 @@ def ssp_quantreg(
 
     Parameters
     ----------
-    tau : A quantile, or a list of them. One draw serves a list; `coef` then has a column for each, and `cov`
-        covers them jointly.
-    B : As in R, ``B * n_ssp`` rows are drawn. They are fitted once, together with the pilot.
-    boot : Matters only under `replay`, where R's covariance comes from B separate fits.
-    criterion : "optL" or "uniform".
+    tau : float or list of float
+        The quantiles. One draw serves a list; `coef` then has a column for each, and `cov` covers them jointly.
+    B : int
+        As in R, ``B * n_ssp`` rows are drawn. They are fitted once, together with the pilot. The default `n_ssp`
+        makes that product the default size of `ssp_glm`.
+    boot : bool
+        It matters only under `replay`, where R's covariance comes from B separate fits.
+    criterion : {"optL", "uniform"}
+        The scores that rows are drawn by.
+    likelihood : {"weighted"}
+        R's only choice.
 
-    The other arguments are those of `ssp_glm`.
+    Other Parameters
+    ----------------
+    formula, data, n_plt, n_ssp, sampling_method, weights, subset, control, contrasts, rng, replay, progress
+        As for `ssp_glm`.
+
+    Returns
+    -------
+    SubsampleFit
 
     Examples
     --------
@@ -62,8 +78,8 @@ def ssp_quantreg(
     >>> fit.coef.loc["x"].round().to_dict()
     {0.25: 1.0, 0.75: 3.0}
     """
-    call = call_text("ssp_quantreg", locals())
-    n_plt, n_ssp, B = check_count("n_plt", n_plt), check_count("n_ssp", n_ssp), check_count("B", B)
+    call, started = call_text("ssp_quantreg", locals()), time.perf_counter()
+    sizes = Sizes.checked(n_plt, n_ssp, times=check_count("B", B))
     taus = [check_range("tau", each, 0, 1, "()") for each in np.ravel(tau).tolist()]
     if not taus or len(set(taus)) < len(taus):
         raise SsppyError(f"tau must be a quantile or a list of distinct ones, not {tau!r}.")
@@ -71,19 +87,15 @@ def ssp_quantreg(
     check_choice("criterion", criterion, ["optL", "uniform"])
     check_choice("likelihood", likelihood, ["weighted"])
     replaced = is_with_replacement(sampling_method)
-    with open_dataset(formula, data, subset=subset, contrasts=contrasts, progress=progress) as dataset:
+    with open_dataset(formula, data, subset=subset, weights=weights, contrasts=contrasts, progress=progress) as dataset:
         if replay is not None:
-            table, replicates = ReplayTable(dataset, Quantile(tau), replay, rng, QuantileSolver), B if boot else 1
-            size, control = n_ssp * B // replicates, check_control(control, alpha=0, b=2)
+            (n_plt, n_ssp), table = sizes.for_replay(), ReplayTable(dataset, Quantile(tau), replay, rng, QuantileSolver)
+            replicates, control = sizes.times if boot else 1, check_control(control, alpha=0, b=2)
+            size = n_ssp * sizes.times // replicates
             return replay_quantreg(table, call, n_plt, size, replicates, criterion == "optL", replaced, control)
-        scoring = partial(l_optimal, absolute_score) if criterion == "optL" else None
-        plan = Plan(
-            n_plt,
-            B * n_ssp,
-            scoring,
-            check_control(control, alpha=0.0, b=None),
-            scores_see_gaps=bool(scoring),
-            with_replacement=replaced,
+        scoring = Criterion(partial(l_optimal, absolute_score)) if criterion == "optL" else None
+        control = check_control(control, alpha=0.0, b=None)
+        subsample = draw_subsample(
+            dataset, Quantile(tau), sizes, scoring, control, rng, solver_type=QuantileSolver, with_replacement=replaced
         )
-        run = Run(dataset, Quantile(tau), plan, generator(rng), QuantileSolver)
-        return run.take_usual_steps().result(call, Size(times=B), tau=tau)
+        return replace(fit_subsample(subsample, call, started), tau=taus if np.ndim(tau) else taus[0])

@@ -1,25 +1,26 @@
 """ssp_relogit."""
 
+import time
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from ssppy.errors import DataError
 from ssppy.formula.dataset import open_dataset
 from ssppy.likelihoods.glm import glm_for
-from ssppy.options import check_choice, check_control, check_count, public
+from ssppy.options import check_choice, check_control, public
 from ssppy.replay.relogit import replay_relogit
 from ssppy.replay.table import ReplayTable
 from ssppy.results.summary import call_text
-from ssppy.sampling.uniforms import generator
-from ssppy.subsampling.criteria import a_optimal, absolute_score, by_residual, l_optimal, worth_of_non_event
-from ssppy.subsampling.pipeline import Criterion, Plan, Run
+from ssppy.subsampling.criteria import a_optimal, absolute_score, by_residual, l_optimal, non_event_residual
+from ssppy.subsampling.fitting import fit_subsample
 from ssppy.subsampling.result import SubsampleFit
+from ssppy.subsampling.sizes import Sizes
+from ssppy.subsampling.two_step import Criterion, draw_subsample
 
-_CRITERIA: dict[str, Criterion | None] = {
-    "optL": partial(l_optimal, worth_of_non_event),
-    "optA": partial(a_optimal, worth_of_non_event),
-    "LCC": partial(by_residual, absolute_score),
+_CRITERIA = {
+    "optL": Criterion(partial(l_optimal, non_event_residual)),
+    "optA": Criterion(partial(a_optimal, non_event_residual)),
+    "LCC": Criterion(partial(by_residual, absolute_score), has_norm=False),
     "uniform": None,
 }
 
@@ -28,11 +29,12 @@ _CRITERIA: dict[str, Criterion | None] = {
 def ssp_relogit(
     formula: str,
     data: Any,
-    n_plt: int,
-    n_ssp: int,
+    n_plt: int | None = None,
+    n_ssp: int | None = None,
     criterion: str = "optL",
     likelihood: str = "auto",
     *,
+    weights: Any = None,
     subset: Any = None,
     control: Mapping[str, Any] | None = None,
     contrasts: Mapping[str, Any] | None = None,
@@ -44,12 +46,24 @@ def ssp_relogit(
 
     Parameters
     ----------
-    n_plt, n_ssp : Expected size of the pilot, and number of non-events in the second draw.
-    criterion : "optL", "optA", "LCC" or "uniform".
-    likelihood : "logOddsCorrection" is the more precise if the model is true, and "weighted" follows the
-        full-data fit even if it is not. "auto" is the first unless a test finds that they disagree.
+    n_plt, n_ssp : int, optional
+        The expected size of the pilot, and the expected number of non-events in the second draw. The defaults are
+        those of `ssp_glm`.
+    criterion : {"optL", "optA", "LCC", "uniform"}
+        The scores that non-events are drawn by.
+    likelihood : {"auto", "logOddsCorrection", "weighted"}
+        "logOddsCorrection" is the more precise if the model is true, and "weighted" follows the fit of all rows even
+        if it is not. "auto" is the first unless a test finds that they disagree.
 
-    The other arguments are those of `ssp_glm`. The result adds `N1`, `N0` and `y_count_ssp`.
+    Other Parameters
+    ----------------
+    formula, data, weights, subset, control, contrasts, rng, replay, progress
+        As for `ssp_glm`.
+
+    Returns
+    -------
+    SubsampleFit
+        With `N1`, `N0` and `y_count_ssp`.
 
     Examples
     --------
@@ -61,32 +75,15 @@ def ssp_relogit(
     >>> fit.coef.round().to_dict(), fit.y_count_ssp == fit.N1
     ({'Intercept': -6.0, 'x': 1.0}, True)
     """
-    call = call_text("ssp_relogit", locals())
-    n_plt, n_ssp = check_count("n_plt", n_plt), check_count("n_ssp", n_ssp)
+    call, started = call_text("ssp_relogit", locals()), time.perf_counter()
+    model, sizes = glm_for("binomial"), Sizes.checked(n_plt, n_ssp)
     scoring = _CRITERIA[check_choice("criterion", criterion, _CRITERIA)]
     check_choice("likelihood", likelihood, ["auto", "logOddsCorrection", "weighted"])
-    with open_dataset(formula, data, subset=subset, contrasts=contrasts, progress=progress) as dataset:
+    with open_dataset(formula, data, subset=subset, weights=weights, contrasts=contrasts, progress=progress) as dataset:
         if replay is not None:
-            table, control = (
-                ReplayTable(dataset, glm_for("binomial"), replay, rng),
-                check_control(control, alpha=0, b=2),
-            )
+            (n_plt, n_ssp), table = sizes.for_replay(), ReplayTable(dataset, model, replay, rng)
+            control = check_control(control, alpha=0, b=2)
             return replay_relogit(table, call, n_plt, n_ssp, criterion, likelihood != "weighted", control)
         control = check_control(control, alpha=0.0, b=None)
-        plan = Plan(
-            n_plt,
-            n_ssp,
-            scoring,
-            control,
-            balanced=True,
-            keeps_events=True,
-            conditional_pilot=True,
-            scores_see_gaps=criterion in ("optL", "optA"),
-            likelihood=likelihood,
-        )
-        run = Run(dataset, glm_for("binomial"), plan, generator(rng))
-        if len(run.model.classes) > 2:
-            raise DataError(
-                f"ssp_relogit needs a binary response, but {dataset.variables.response} has proportions. Use ssp_glm."
-            )
-        return run.take_usual_steps().result(call)
+        subsample = draw_subsample(dataset, model, sizes, scoring, control, rng, rare_events=True)
+        return fit_subsample(subsample, call, started, likelihood, use_hc3=scoring is None)

@@ -7,7 +7,7 @@ from scipy import stats
 import ssppy
 from ssppy.data.source import add
 from ssppy.formula.dataset import open_dataset
-from ssppy.sampling.draw import draw, solve_scale
+from ssppy.sampling.draw import DrawSeed, draw, solve_scale
 from ssppy.sampling.uniforms import RowUniforms
 
 
@@ -28,7 +28,8 @@ def test_rows_are_drawn_with_their_stated_chances_whatever_the_guess(replaced):
     with open_dataset("y ~ 1", {"y": scores}) as dataset:
 
         def times(seed, guess):
-            stage = draw(dataset, by_y, 40, guess, np.random.default_rng(seed), with_replacement=replaced)
+            seed = DrawSeed.drawn_from(np.random.default_rng(seed))
+            stage = draw(dataset, by_y, 40, guess, seed, with_replacement=replaced)
             return np.bincount(stage.rows.positions(), stage.times, 200)
 
         drawn = np.array([times(seed, 0.1) for seed in range(runs)])

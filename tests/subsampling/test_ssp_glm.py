@@ -132,13 +132,18 @@ def test_neither_the_data_nor_global_random_state_changes():
     np.testing.assert_array_equal(np.random.get_state()[1], state)
 
 
-def test_control_mixes_in_uniform_sampling_and_caps_scores():
+@pytest.mark.parametrize("seed", range(5))
+def test_control_mixes_in_uniform_sampling_and_caps_scores(seed):
     def weights(**control):
-        return ssppy.ssp_glm("y ~ x + miles", simulated(), 400, 1000, control=control, rng=1).subsample.weight
+        fit = ssppy.ssp_glm("y ~ x + miles", simulated(), 400, 1000, control=control, rng=seed)
+        return fit.subsample.weight
 
     np.testing.assert_allclose(weights(alpha=1), 20)
-    assert weights(alpha=0.5).max() < 1.1 * 40 < weights(alpha=0).max()
-    assert (weights(b=0.2) == weights(b=0.2).min()).mean() > 0.25 > 0.01 > (weights() == weights().min()).mean()
+    # Half the draw is uniform, so no weight is above 40, apart from the pilot's error in the mean score.
+    assert weights(alpha=0.5).max() < 1.25 * 40 < weights(alpha=0).max()
+    # b = 0.2 caps the highest quarter of the scores, and those rows share the least weight.
+    capped, free = weights(b=0.2), weights()
+    assert np.isclose(capped, capped.min()).mean() > 0.25 and np.isclose(free, free.min()).mean() < 0.01
 
 
 @pytest.mark.parametrize("seed", range(5))
