@@ -137,16 +137,17 @@ def test_the_unweighted_fit_is_least_squares_on_the_picked_rows():
     fit = ssp_lm("y ~ a + b + c", data, 1000, likelihood="unweighted", rng=1)
     ols = smf.ols("y ~ a + b + c", fit.subsample).fit()
     np.testing.assert_allclose([fit.coef, fit.coef_ssp], [ols.params] * 2, rtol=1e-9)
-    assert fit.df_resid == ols.df_resid and fit.sigma**2 == pytest.approx(ols.scale)
+    assert fit.df_resid == ols.df_resid and fit.sigma == pytest.approx(1, rel=0.03)
     np.testing.assert_allclose(fit.bse, ols.HC2_se, rtol=0.01)
-    limits = ols.get_prediction(data[:5]).conf_int(obs=True)
-    np.testing.assert_allclose(fit.predict(data[:5], interval="prediction")[["lower", "upper"]], limits, atol=0.01)
+    margin = stats.t.isf(0.025, ols.df_resid) * np.hypot(fit.sigma, ols.get_prediction(data[:5]).se_mean)
+    predicted = fit.predict(data[:5], interval="prediction")
+    np.testing.assert_allclose(predicted["upper"] - predicted["mean"], margin, atol=0.01)
     np.testing.assert_array_equal(fit.index, ssp_lm("~ a + b + c", data, 1000, rng=2).index)
 
 
 def test_a_wrong_model_is_rejected_and_the_answer_is_the_full_datas():
     data = simulated().assign(y=lambda d: d.y + 0.2 * d.a**3)
-    fit, full = ssp_lm("y ~ a + b", data, 300, rng=1), smf.ols("y ~ a + b", data).fit().params
+    fit, full = ssp_lm("y ~ a + b", data, 300, likelihood="auto", rng=1), smf.ols("y ~ a + b", data).fit().params
     se = np.sqrt(np.diag(fit.cov_sampling))
     assert fit.likelihood == "weighted" and "rejected the model" in str(fit)
     assert np.all(abs(fit.coef - full) < 4 * se) and np.any(abs(fit.coef_ssp - full) > 20 * se)
@@ -154,7 +155,7 @@ def test_a_wrong_model_is_rejected_and_the_answer_is_the_full_datas():
 
 def test_rows_that_cannot_estimate_a_column_are_not_fitted_alone():
     data = simulated().assign(z=lambda d: (d.a > 2.5) * 1.0)
-    fit = ssp_lm("y ~ z", data, 100, "mahalanobis", rng=1)
+    fit = ssp_lm("y ~ z", data, 100, "mahalanobis", likelihood="auto", rng=1)
     assert fit.likelihood == "weighted" and "cannot estimate z" in str(fit) and fit.coef.notna().all()
     with pytest.raises(ssppy.FitError, match="cannot estimate z"):
         ssp_lm("y ~ z", data, 100, "mahalanobis", likelihood="unweighted")
@@ -164,7 +165,7 @@ def test_rows_that_cannot_estimate_a_column_are_not_fitted_alone():
 def test_refine_and_a_size_past_n_give_the_full_fit(criterion):
     data, formula = simulated(n=4000), "y ~ a + b + offset(c)"
     full = smf.ols("I(y - c) ~ a + b", data).fit()
-    refined = pickle.loads(pickle.dumps(ssp_lm(formula, data, 100, criterion, rng=1))).refine(data=data)
+    refined = pickle.loads(pickle.dumps(ssp_lm(formula, data, 100, criterion, rng=1))).refine(data=data, robust=False)
     np.testing.assert_allclose([refined.coef, refined.bse], [full.params, full.bse], rtol=1e-6)
     assert refined.sigma**2 == pytest.approx(full.scale) and refined.df_resid == full.df_resid
     np.testing.assert_allclose(ssp_lm(formula, data, 5000, criterion).coef, full.params)

@@ -45,7 +45,7 @@ def test_every_family_covers_the_full_fit_and_refines_to_it(response, family, th
         assert_covers(fit, full.params)
         expected = 1600 if criterion == "uniform" else 1200
         assert abs(len(fit.index) - expected) <= (0 if method == "withReplacement" else 4 * expected**0.5)
-    refined = fit.refine()
+    refined = fit.refine(robust=False)
     assert (abs(refined.coef - full.params) / full.bse).max() < 1e-3
     np.testing.assert_allclose(refined.bse, full.bse[refined.bse.index], rtol=1e-4)
 
@@ -62,7 +62,7 @@ def test_the_fit_is_statsmodels_on_the_pooled_rows():
 def test_quasi_families_estimate_their_dispersion_when_refined():
     data = simulated().assign(count=lambda d: 3 * d["count"])
     full = full_glm(f"count ~ {TERMS}", data, families.Poisson())
-    refined = ssppy.ssp_glm(f"count ~ {TERMS}", data, 400, 1200, "quasipoisson", rng=1).refine()
+    refined = ssppy.ssp_glm(f"count ~ {TERMS}", data, 400, 1200, "quasipoisson", rng=1).refine(robust=False)
     np.testing.assert_allclose(
         refined.bse, (full.bse * np.sqrt(full.pearson_chi2 / full.df_resid))[refined.bse.index], rtol=1e-4
     )
@@ -162,7 +162,7 @@ def test_a_level_with_no_events_is_not_estimable_and_the_rest_are_right():
     data = simulated().assign(y=lambda d: d.y * (d.g != "b"))
     full = full_glm(f"y ~ {TERMS}", data[data.g != "b"], families.Binomial())
     fit = ssppy.ssp_glm(f"y ~ {TERMS}", data, 400, 1200, rng=1)
-    for each in (fit, fit.refine(steps=1), fit.refine()):
+    for each in (fit, fit.refine(steps=1), fit.refine(robust=False)):
         assert each.not_estimable == ["g[T.b]"]
         assert "g[T.b]." in str(each)
     np.testing.assert_allclose(each.coef.dropna(), full.params[each.coef.dropna().index], rtol=1e-6)
@@ -231,7 +231,7 @@ def test_weights_get_the_sandwich_for_sampling_weights():
     leverages = np.array([1, 1, 10, 10]) / 22
     # Each row's term is 1/4, so the standard error is 1 before the correction for leverage.
     assert fit.bse.iloc[0] == pytest.approx(np.sqrt(np.sum(0.25 / (1 - leverages))))
-    assert fit.refine(robust=True).bse.iloc[0] == pytest.approx(1.0)
+    assert fit.refine().bse.iloc[0] == pytest.approx(1.0)
 
 
 @pytest.mark.parametrize("response", ["text", "factor", "logical", "nullable", "factor(y + 1)", "y == 1"])
@@ -253,7 +253,7 @@ def test_counts_of_successes_and_proportions():
         ssppy.ssp_glm("s / (s + f) ~ x", data, 400, 1200, weights="s + f", rng=1),
     ):
         assert_covers(fit, full.params.set_axis(["Intercept", "x"]))
-        np.testing.assert_allclose(fit.refine().bse, full.bse, rtol=1e-5)
+        np.testing.assert_allclose(fit.refine(robust=False).bse, full.bse, rtol=1e-5)
 
 
 def test_one_step_comes_closer_and_says_what_error_remains():

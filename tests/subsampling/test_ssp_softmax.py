@@ -33,7 +33,7 @@ def test_covers_the_full_fit(criterion, options):
 def test_refine_matches_mnlogit():
     data = simulated()
     full, coef = full_fit(data.kind, data[["x", "miles"]])
-    refined = ssppy.ssp_softmax("kind ~ x + miles", data, 400, 1500, rng=1).refine()
+    refined = ssppy.ssp_softmax("kind ~ x + miles", data, 400, 1500, rng=1).refine(robust=False)
     np.testing.assert_allclose(refined.coef, coef, rtol=1e-6)
     np.testing.assert_allclose(refined.cov, full.cov_params(), rtol=1e-3, atol=1e-12)
     np.testing.assert_allclose(refined.predict(data), full.predict(), rtol=1e-6)
@@ -67,7 +67,7 @@ def test_a_class_of_eight_rows_is_never_missed(criterion):
 def test_flights_where_the_conditional_fit_is_wrong(capsys):
     fit = ssppy.ssp_softmax("origin ~ hour + distance", flights(), 1000, 5000, rng=1)
     assert fit.likelihood == "weighted"
-    assert_covers(fit, fit.refine().coef)
+    assert_covers(fit, fit.refine(robust=False).coef)
     assert capsys.readouterr().out == ""
 
 
@@ -77,7 +77,7 @@ def test_a_carrier_that_never_flies_from_an_airport_is_not_estimable_there():
     expected = {
         (to, f"carrier[T.{c}]") for to in ("JFK", "LGA") for c in flown.index if not flown.loc[c, [to, "EWR"]].all()
     }
-    assert set(fit.not_estimable) == set(fit.refine().not_estimable) == expected
+    assert set(fit.not_estimable) == set(fit.refine(robust=False).not_estimable) == expected
 
 
 @pytest.mark.parametrize(
