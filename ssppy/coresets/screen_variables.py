@@ -11,8 +11,9 @@ from ssppy.coresets.variable_scores import Wide
 from ssppy.data.chunk import Chunk
 from ssppy.data.columns import Coded, Column, concatenate
 from ssppy.data.dispatch import as_source
+from ssppy.data.readers import series_reader
 from ssppy.data.source import Source, add
-from ssppy.data.tables import PandasTable, series_reader
+from ssppy.data.tables import PandasTable
 from ssppy.errors import DataError, SsppyError
 from ssppy.options import check_choice, check_count, check_flag, public, suggestion
 

@@ -5,6 +5,7 @@ from functools import partial
 
 import pyarrow as pa
 
+from ssppy.data.arrow_columns import clock_of
 from ssppy.data.chunk import Chunk
 from ssppy.data.columns import Column, concatenate
 from ssppy.data.source import Loader
@@ -27,11 +28,9 @@ def batch_loaders(batches: Iterable[pa.RecordBatch], step: int, convert: Convert
 
 
 def _load(batches: list[pa.RecordBatch], rows: range, convert: Convert) -> Chunk:
-    columns = {}
-    for name in batches[0].schema.names:
-        parts = [convert(name, batch.column(name)) for batch in batches]
-        columns[name] = parts[0] if len(parts) == 1 else concatenate(parts)
-    return Chunk(columns, rows)
+    schema = batches[0].schema
+    columns = {name: concatenate([convert(name, batch[name]) for batch in batches], name) for name in schema.names}
+    return Chunk(columns, rows, {field.name: clock for field in schema if (clock := clock_of(field.type))})
 
 
 def batch_of(columns: dict[str, pa.Array], rows: int) -> pa.RecordBatch:

@@ -1,12 +1,12 @@
 """The rows that one step of a fold sees."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
-from ssppy.data.columns import Coded, Column, concatenate
+from ssppy.data.columns import Clock, Coded, Column, concatenate
 from ssppy.records import record
 
 
@@ -17,6 +17,7 @@ class Chunk:
 
     columns: dict[str, Column]
     rows: range | np.ndarray
+    clocks: dict[str, Clock] = field(default_factory=dict)  # for each column of dates or times
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -27,15 +28,18 @@ class Chunk:
 
     def take(self, picked: np.ndarray) -> "Chunk":
         """Copy rows out, so that the chunk itself can be freed."""
-        return Chunk({name: column[picked] for name, column in self.columns.items()}, self.positions(picked))
+        columns = {name: column[picked] for name, column in self.columns.items()}
+        return Chunk(columns, self.positions(picked), self.clocks)
 
     def to_pandas(self) -> pd.DataFrame:
         columns = {name: c.to_pandas() if isinstance(c, Coded) else c for name, c in self.columns.items()}
+        columns |= {name: clock.to_pandas(columns[name]) for name, clock in self.clocks.items() if name in columns}
         return pd.DataFrame(columns, index=self.positions())
 
     @staticmethod
     def concatenate(chunks: Sequence["Chunk"]) -> "Chunk":
         if len(chunks) == 1:
             return chunks[0]
-        columns = {name: concatenate([chunk.columns[name] for chunk in chunks]) for name in chunks[0].columns}
-        return Chunk(columns, np.concatenate([chunk.positions() for chunk in chunks]))
+        columns = {name: concatenate([chunk.columns[name] for chunk in chunks], name) for name in chunks[0].columns}
+        clocks = {name: clock for chunk in chunks for name, clock in chunk.clocks.items()}
+        return Chunk(columns, np.concatenate([chunk.positions() for chunk in chunks]), clocks)

@@ -2,13 +2,14 @@
 
 import unicodedata
 from collections.abc import Hashable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from ssppy.errors import DataError
 from ssppy.records import record
@@ -46,7 +47,7 @@ class Coded:
     def distinct(self) -> "Coded":
         """Merge repeated levels, and make a level of None missing."""
         levels = tuple(level for level in dict.fromkeys(self.levels) if level is not None)
-        return Coded(self.codes_in(levels), levels, self.kind)
+        return self if len(levels) == len(self.levels) else Coded(self.codes_in(levels), levels, self.kind)
 
     def level_order(self) -> list[int]:
         order = range(len(self.levels))
@@ -67,19 +68,26 @@ Column = np.ndarray | Coded
 
 @record("clock")
 class Clock(NamedTuple):
-    """What the numbers of a date or time column count. It rides on the array's dtype."""
+    """What the numbers of a date or time column count."""
 
-    seconds: int
+    seconds: int  # in one unit: DAY for a date, and otherwise 1
     zone: str | None = None
+    is_span: bool = False  # a duration or a time of day, and not an instant counted from 1970
 
-    def mark(self, values: np.ndarray) -> np.ndarray:
-        return values.view(np.dtype(values.dtype, metadata={"clock": self}))
+    def __str__(self) -> str:
+        if self.is_span:
+            return "durations or times of day"
+        return "dates" if self.seconds == DAY else f"timestamps in {self.zone or 'no time zone'}"
 
-    @staticmethod
-    def of(column: Any) -> "Clock | None":
-        return (column.dtype.metadata or {}).get("clock") if isinstance(column, np.ndarray) else None
+    def to_pandas(self, values: np.ndarray) -> Any:
+        microseconds = np.rint(values * (self.seconds * 1e6))
+        ticks = np.where(np.isnan(microseconds), -(2.0**63), microseconds).astype(np.int64)  # the least is NaT
+        if self.is_span:
+            return ticks.view("m8[us]")
+        return pd.array(ticks.view("M8[us]")).tz_localize("UTC").tz_convert(self.zone)
 
 
+DAY = 86400
 LOGICAL_LEVELS = (False, True)
 _PLAIN_LETTERS = str.maketrans({"æ": "ae", "œ": "oe", "ø": "o", "ł": "l", "đ": "d", "ð": "d"})
 _PUNCTUATION = "\t\n\r _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$"
@@ -98,19 +106,46 @@ def sort_key(level: Any) -> Any:
     return True, letters, accented, not level.isascii(), level.swapcase()
 
 
-def merged_levels(parts: Iterable[Coded]) -> Coded:
+def normalised(levels: Sequence[Hashable]) -> tuple[Hashable, ...]:
+    """Text in Unicode's form NFC, so that labels which look the same are the same."""
+    return tuple(unicodedata.normalize("NFC", v) if isinstance(v, str) and not v.isascii() else v for v in levels)
+
+
+def merged_levels(parts: Iterable[Coded], name: str = "A factor") -> Coded:
     """An empty column with the levels of all `parts`. Unordered parts that disagree are sorted."""
     parts = list(parts)
+    parts = [part for part in parts if part.levels] or parts
     levels = tuple(dict.fromkeys(level for part in parts for level in part.levels))
     kinds = {part.kind for part in parts}
+    if "ordered" in kinds:
+        orders = list(dict.fromkeys(part.levels for part in parts if part.kind == "ordered"))
+        return Coded(np.empty(0, np.intp), _only_order(levels, orders, name), "ordered")
     kind = kinds.pop() if len(kinds) == 1 else "text"
-    if kind in ("factor", "ordered"):
+    if kind == "factor":
         longest = max((part.levels for part in parts), key=len)
         if all(_is_subsequence(part.levels, longest) for part in parts):
             levels = longest
-        elif kind == "factor":
+        else:
             kind = "sorted"
     return Coded(np.empty(0, np.intp), levels, kind)
+
+
+def _only_order(levels: tuple[Hashable, ...], orders: list[tuple[Hashable, ...]], name: str) -> tuple[Hashable, ...]:
+    """The one order of `levels` that agrees with all `orders`. None, or more than one, is an error."""
+    if len(orders) == 1 and len(orders[0]) == len(levels):
+        return orders[0]
+    steps = {step for order in orders for step in pairwise(order)}
+    graph = TopologicalSorter[Hashable](dict.fromkeys(levels, ()))
+    for lower, higher in steps:
+        graph.add(higher, lower)
+    with suppress(CycleError):
+        if steps.issuperset(pairwise(order := tuple(graph.static_order()))):
+            return order
+    declared = " and ".join(f"{' < '.join(map(str, order)):.100}" for order in orders[:3])
+    raise DataError(
+        f"{name} is ordered, but the parts of the data declare {declared}, which does not fix one order of "
+        f"{list(levels)!s:.200}. Give every part the same levels, or write ordered(x, levels = c(...))."
+    )
 
 
 def _is_subsequence(short: tuple[Hashable, ...], long: tuple[Hashable, ...]) -> bool:
@@ -125,50 +160,22 @@ def as_coded(column: Column) -> Coded:
     if column.dtype == bool:
         return Coded(column.view(np.int8), LOGICAL_LEVELS, "logical")
     codes, values = pd.factorize(column)
+    if column.dtype == np.float32:
+        values = values.astype(str).astype(float)  # the level 0.1, and not 0.100000001490116
     # A whole number is the same level whether a chunk stored it as an integer or as a float.
     # As in R, other numbers are one level if they agree to 15 digits.
     levels = tuple(int(v) if v % 1 == 0 else float(f"{v:.15g}") for v in values.tolist())
     return Coded(codes, levels, "sorted").distinct()
 
 
-def concatenate(parts: Sequence[Column]) -> Column:
+def concatenate(parts: Sequence[Column], name: str = "A factor") -> Column:
+    if len(parts) == 1:
+        return parts[0]
     if all(isinstance(part, np.ndarray) for part in parts):
         return np.concatenate(parts)  # type: ignore[arg-type]
     coded = [as_coded(part) for part in parts]
-    merged = merged_levels(coded)
+    merged = merged_levels(coded, name)
     return replace(merged, codes=np.concatenate([part.codes_in(merged.levels) for part in coded]))
-
-
-def from_arrow(name: str, values: pa.Array | pa.ChunkedArray) -> Column:
-    """As in R, a date counts days and a time counts seconds since 1970."""
-    if isinstance(values, pa.ChunkedArray):
-        values = values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
-    stored, types = values.type, pa.types
-    if types.is_integer(stored) or types.is_floating(stored):
-        return values.to_numpy(zero_copy_only=False)
-    if types.is_boolean(stored):
-        if not values.null_count:
-            return values.to_numpy(zero_copy_only=False)
-        return Coded(values.cast(pa.int8()).fill_null(-1).to_numpy(), LOGICAL_LEVELS, "logical")
-    if types.is_dictionary(stored):
-        return _from_dictionary(values, "ordered" if stored.ordered else "factor")
-    if types.is_string(stored) or types.is_large_string(stored) or types.is_string_view(stored):
-        return _from_dictionary(pc.dictionary_encode(values), "text")
-    if types.is_decimal(stored) or types.is_null(stored):
-        return from_arrow(name, values.cast(pa.float64()))
-    if types.is_date(stored):
-        return Clock(86400).mark(values.cast(pa.date32()).cast(pa.int32()).to_numpy(zero_copy_only=False))
-    if types.is_time(stored) or types.is_timestamp(stored) or types.is_duration(stored):
-        ticks = values.cast(pa.int32() if types.is_time32(stored) else pa.int64())
-        seconds = ticks.to_numpy(zero_copy_only=False) / {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[stored.unit]
-        return Clock(1, getattr(stored, "tz", None)).mark(seconds)
-    raise DataError(f"Column {name!r} holds {stored}, but a model needs numbers, text, logicals or dates.")
-
-
-def _from_dictionary(values: pa.DictionaryArray, kind: LevelKind) -> Coded:
-    levels = tuple(values.dictionary.to_pylist())
-    codes = values.indices.cast(pa.from_numpy_dtype(code_type(len(levels))), safe=False)
-    return Coded((codes.fill_null(-1) if codes.null_count else codes).to_numpy(), levels, kind).distinct()
 
 
 def code_type(n_levels: int) -> np.dtype:

@@ -9,8 +9,9 @@ from urllib.parse import unquote
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ssppy.data.arrow_columns import from_arrow
 from ssppy.data.batches import batch_loaders, batch_of
-from ssppy.data.columns import Column, LevelKind, as_coded, from_arrow
+from ssppy.data.columns import Column, LevelKind, as_coded
 from ssppy.data.files import File, FileSource, check_distinct
 from ssppy.data.source import Loader
 from ssppy.data.text.cells import typed_labels

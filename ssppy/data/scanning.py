@@ -28,9 +28,7 @@ class Scan:
         return self.open().columns
 
     def open(self) -> Source:
-        source = FileSet(tuple(find_files(self.paths)), self.options)
-        source.reader  # noqa: B018
-        return source
+        return FileSet(tuple(find_files(self.paths)), self.options)
 
 
 @public

@@ -1,7 +1,7 @@
 """What every kind of data offers: a fold over chunks of its rows."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, nullcontext
 from functools import partial
 from typing import Any, TypeVar
 
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ssppy.data.chunk import Chunk
+from ssppy.data.column_types import ColumnType
 from ssppy.data.progress import progress_bar
 from ssppy.data.threads import in_order, single_threaded_blas
 
@@ -30,6 +31,10 @@ class Source:
     def picklable(self) -> bool:
         return self.as_record() is not None
 
+    def expecting(self, types: Mapping[str, ColumnType]) -> "Source":
+        """The same rows. A source that has to infer its columns' types takes a hint from `types`."""
+        return self
+
     def count_rows(self) -> int:
         raise NotImplementedError
 
@@ -37,10 +42,9 @@ class Source:
         """Functions that each read the next run of rows, on any thread. There is at least one."""
         raise NotImplementedError
 
-    @contextmanager
-    def reading(self, columns: Sequence[str]) -> Iterator[None]:
+    def reading(self, columns: Sequence[str]) -> AbstractContextManager[None]:
         """Bracket the folds of one call, all on `columns`. What a source caches lives only this long."""
-        yield
+        return nullcontext()
 
     def head(self, columns: Sequence[str]) -> Chunk:
         """The first few rows, with the types of all rows."""
@@ -80,6 +84,45 @@ class Source:
         """Picked rows as the user knows them. A table in memory gives all its columns, and its labels."""
         frame = picked.to_pandas()
         return frame[[name for name in self.columns if name in picked.columns]]
+
+
+class Wrapper(Source):
+    """A source that passes everything on to `source`, except what a subclass overrides."""
+
+    source: Source
+
+    @property
+    def columns(self) -> list[str]:  # type: ignore[override]
+        return self.source.columns
+
+    @property
+    def known_rows(self) -> int | None:  # type: ignore[override]
+        return self.source.known_rows
+
+    def count_rows(self) -> int:
+        return self.source.count_rows()
+
+    def reading(self, columns: Sequence[str]) -> AbstractContextManager[None]:
+        return self.source.reading(columns)
+
+    def head(self, columns: Sequence[str]) -> Chunk:
+        return self.source.head(columns)
+
+    def fold(
+        self,
+        columns: Sequence[str],
+        work: Callable[[Chunk], T],
+        merge: Callable[[T, T], T],
+        label: str = "Reading",
+        progress: bool | None = None,
+    ) -> T:
+        return self.source.fold(columns, work, merge, label, progress)
+
+    def labels(self, n_rows: int) -> pd.Index:
+        return self.source.labels(n_rows)
+
+    def to_frame(self, picked: Chunk) -> pd.DataFrame:
+        return self.source.to_frame(picked)
 
 
 def _run(load: Loader, work: Callable[[Chunk], T]) -> tuple[int, T]:

@@ -1,24 +1,25 @@
 """Tables in memory: pandas, polars and Arrow."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from ssppy.data.arrow_columns import clock_of, from_arrow
 from ssppy.data.chunk import Chunk
-from ssppy.data.columns import Coded, Column, code_type, from_arrow
+from ssppy.data.columns import Coded, Column
+from ssppy.data.edits import EditCheck
 from ssppy.data.interleaved import contiguous
+from ssppy.data.readers import Reader, arrow_reader, series_reader
 from ssppy.data.source import Loader, Source
+from ssppy.data.table_rows import arrow_rows, as_frame, pandas_rows, polars_values
 from ssppy.data.threads import chunk_rows
 from ssppy.errors import DataError
-
-Reader = Callable[[int, int], Column]
 
 
 class Table(Source):
@@ -30,6 +31,7 @@ class Table(Source):
         self.known_rows = len(table)
         self._readers: dict[str, Reader] = {}
         self._coded: dict[tuple[str, int, int], Coded] = {}
+        self._edits = EditCheck()
 
     def count_rows(self) -> int:
         return len(self.table)
@@ -37,8 +39,14 @@ class Table(Source):
     def _reader(self, name: str, position: int) -> Reader:
         raise NotImplementedError
 
+    def _storage(self, position: int) -> Any:
+        """A column's own array, for `EditCheck`. None if nothing can edit it."""
+        raise NotImplementedError
+
     @contextmanager
     def reading(self, columns: Sequence[str]) -> Iterator[None]:
+        position = {name: j for j, name in enumerate(self.columns)}
+        self._edits.check({name: self._storage(position[name]) for name in columns}, len(self.table))
         try:
             yield
         finally:
@@ -69,7 +77,8 @@ class Table(Source):
             column = columns[name] = self._coded[key] if key in self._coded else read(start, stop)
             if isinstance(column, Coded) and len(column.levels) < len(column) // 8:
                 self._coded[key] = column
-        return Chunk(contiguous(columns), range(start, stop))
+        clocks = {name: read.clock for name, read in readers.items() if read.clock}
+        return Chunk(contiguous(columns), range(start, stop), clocks)
 
 
 class PandasTable(Table):
@@ -80,11 +89,14 @@ class PandasTable(Table):
     def _reader(self, name: str, position: int) -> Reader:
         return series_reader(name, self.table.iloc[:, position])
 
+    def _storage(self, position: int) -> Any:
+        return self.table.iloc[:, position].array
+
     def labels(self, n_rows: int) -> pd.Index:
         return self.table.index
 
     def to_frame(self, picked: Chunk) -> pd.DataFrame:
-        return self.table.take(picked.positions())
+        return pandas_rows(self.table, picked.positions())
 
 
 class ArrowTable(Table):
@@ -92,20 +104,14 @@ class ArrowTable(Table):
         super().__init__(table, table.column_names)
 
     def _reader(self, name: str, position: int) -> Reader:
-        return _arrow_reader(name, self.table.column(position))
+        return arrow_reader(name, self.table.column(position))
+
+    def _storage(self, position: int) -> Any:
+        return self.table.column(position)
 
     def to_frame(self, picked: Chunk) -> pd.DataFrame:
-        # Table.take would first join each column's pieces into one.
-        rows, start = picked.positions(), 0
-        order, pieces = np.argsort(rows, kind="stable"), []
-        ascending = rows[order]
-        for batch in self.table.to_batches():
-            low, high = np.searchsorted(ascending, [start, start + len(batch)])
-            if high > low:
-                pieces.append(_take(batch, ascending[low:high] - start))
-            start += len(batch)
-        frame = pa.Table.from_batches(pieces, None if pieces else self.table.schema).to_pandas(ignore_metadata=True)
-        return frame.take(np.argsort(order)).set_axis(rows)
+        rows = picked.positions()
+        return as_frame([arrow_rows(column, rows) for column in self.table.columns], self.columns, rows)
 
 
 class PolarsTable(Table):
@@ -115,10 +121,12 @@ class PolarsTable(Table):
     def _reader(self, name: str, position: int) -> Reader:
         series = self.table.to_series(position)
         if series.dtype.is_numeric():
-            series = (
-                series.cast(float) if str(series.dtype).endswith("Int128") else series
-            )  # Arrow has no such integers
-            return _arrow_reader(name, pa.chunked_array([part.to_arrow() for part in series.get_chunks()]))
+            series = series.cast(float) if _is_int128(series.dtype) else series
+            return arrow_reader(name, pa.chunked_array([part.to_arrow() for part in series.get_chunks()]))
+        if str(series.dtype) == "Object" or series.dtype.is_nested():
+            raise DataError(
+                f"Column {name!r} holds {series.dtype}, but a model needs numbers, text, logicals or dates."
+            )
         # An Enum declares its levels, but not that they are ranked; a Categorical declares nothing.
         kind = {"Enum": "factor", "Categorical": "sorted"}.get(str(series.dtype.base_type()), "text")
 
@@ -128,69 +136,19 @@ class PolarsTable(Table):
                 return replace(column, kind=kind)  # type: ignore[arg-type]
             return column
 
-        return read
+        return Reader(read, clock_of(series.clear().to_arrow().type) if series.dtype.is_temporal() else None)
+
+    def _storage(self, position: int) -> Any:
+        series = self.table.to_series(position)  # polars copies on write, but may share NumPy's numbers
+        is_shared = series.dtype.is_numeric() and series.n_chunks() == 1 and not _is_int128(series.dtype)
+        return series.to_arrow() if is_shared else None
 
     def to_frame(self, picked: Chunk) -> pd.DataFrame:
         rows = picked.positions()
-        too_long = {name: float for name, dtype in self.table.schema.items() if str(dtype).endswith("Int128")}
-        return self.table[rows].cast(too_long).to_pandas().set_axis(rows)
+        taken = (series.cast(float) if _is_int128(series.dtype) else series for series in self.table[rows])
+        return as_frame(list(map(polars_values, taken)), self.columns, rows)
 
 
-def _take(batch: pa.RecordBatch, rows: np.ndarray) -> pa.RecordBatch:
-    def take(column: pa.Array) -> pa.Array:
-        if pa.types.is_dictionary(column.type):  # pandas takes neither polars' unsigned codes nor its string views
-            levels, codes = pa.array(column.dictionary.to_pylist()), column.indices.take(rows).cast(pa.int32())
-            levels = levels if len(levels) else pa.array([], pa.string())
-            return pa.DictionaryArray.from_arrays(codes, levels, ordered=column.type.ordered)
-        try:
-            return column.take(rows)
-        except pa.ArrowNotImplementedError:  # string_view, which is what polars exports
-            return pa.array([column[row].as_py() for row in rows.tolist()], column.type)
-
-    return pa.RecordBatch.from_arrays(list(map(take, batch.columns)), names=batch.schema.names)
-
-
-def _slices(column: Column) -> Reader:
-    return lambda start, stop: column[start:stop]
-
-
-def _arrow_reader(name: str, values: Any) -> Reader:
-    whole = isinstance(values, pa.Array) or values.num_chunks == 1
-    if whole and not values.null_count and pa.types.is_floating(values.type):
-        return _slices(from_arrow(name, values))
-    return lambda start, stop: from_arrow(name, values.slice(start, stop - start))
-
-
-def series_reader(name: str, series: pd.Series) -> Reader:
-    """A function from a range of rows to those rows of a pandas column."""
-    dtype = series.dtype
-    if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
-        return _slices(series.to_numpy())
-    if isinstance(dtype, pd.CategoricalDtype):
-        levels = tuple(str(level) if isinstance(level, pd.Interval) else level for level in dtype.categories)
-        return _slices(Coded(series.array.codes, levels, "ordered" if dtype.ordered else "factor"))
-    if isinstance(dtype, pd.SparseDtype):
-        return lambda start, stop: np.asarray(series.array[start:stop])
-    if pd.api.types.is_object_dtype(dtype) or getattr(dtype, "storage", None) == "python":
-        values = np.asarray(series.array)
-        if isinstance(next((value for value in values if not np.all(pd.isna(value))), ""), str):
-            return lambda start, stop: _code_objects(name, values[start:stop])
-        return _arrow_reader(name, _to_arrow(name, series))
-    if isinstance(series.array, pd.arrays.ArrowExtensionArray):
-        return _arrow_reader(name, _to_arrow(name, series))
-    return lambda start, stop: from_arrow(name, _to_arrow(name, series.iloc[start:stop]))
-
-
-def _to_arrow(name: str, series: pd.Series) -> Any:
-    try:
-        return pa.array(series, from_pandas=True)
-    except (pa.ArrowException, OverflowError) as error:
-        raise DataError(f"Column {name!r} does not hold one type that a model can use: {error}") from None
-
-
-def _code_objects(name: str, values: np.ndarray) -> Coded:
-    codes, levels = pd.factorize(values)
-    for level in levels:
-        if not isinstance(level, str):
-            raise DataError(f"Column {name!r} mixes text with other values, such as {level!r}.")
-    return Coded(codes.astype(code_type(len(levels))), tuple(levels))
+def _is_int128(dtype: Any) -> bool:
+    """Arrow has no such integers."""
+    return str(dtype).endswith("Int128")

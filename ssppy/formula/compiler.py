@@ -13,8 +13,8 @@ import numpy as np
 from formulaic.transforms.patsy_compat import PATSY_COMPAT_TRANSFORMS
 
 from ssppy.data.chunk import Chunk
-from ssppy.data.columns import Clock
 from ssppy.data.extended import Extended
+from ssppy.data.time_units import as_instant
 from ssppy.errors import DataError, FormulaError
 from ssppy.formula.column_statistics import ColumnStatistics
 from ssppy.formula.contrasts import BY_R_NAME, contrast_call
@@ -24,7 +24,7 @@ from ssppy.formula.functions import OF_CONSTANTS, ROW_WISE
 from ssppy.formula.nodes import Call, Named, Node
 from ssppy.formula.python_objects import PythonObject, known_prefix, look_up, plain
 from ssppy.formula.summaries import METHODS, NUMPY_FUNCTIONS, SUMMARIES
-from ssppy.formula.times import as_instant, in_one_unit
+from ssppy.formula.times import in_one_unit
 from ssppy.formula.user_functions import pandas_method, python_call
 from ssppy.options import suggestion
 
@@ -138,7 +138,7 @@ class Compiler:
 
     def _column(self, name: str) -> Node:
         node = Named(name)
-        node.clock = Clock.of(self.source.vectors.get(name, self._head.columns.get(name)))
+        node.clock = self.source.with_vectors(self._head).clocks.get(name)
         return node
 
     def _look_up(self, name: str) -> Any:

@@ -1,4 +1,4 @@
-"""A formula joined to its data: the one door through which every method reads rows."""
+"""A formula joined to its data. Every method reads its rows through a `Dataset`."""
 
 import ast
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -7,7 +7,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
+import numpy as np
+
 from ssppy.data.chunk import Chunk
+from ssppy.data.column_types import ColumnType
+from ssppy.data.converted import Converted
 from ssppy.data.dispatch import as_source
 from ssppy.data.extended import Extended
 from ssppy.data.source import Source
@@ -35,7 +39,7 @@ class Dataset:
 
     def _stored(self, rows: bool) -> "Dataset | None":
         source = self.source.as_record()
-        return source and Dataset(source, self.variables, self.progress)
+        return None if source is None else Dataset(source, self.variables, self.progress)
 
     def fold(self, work: Callable[[Frame], T], merge: Callable[[T, T], T], label: str = "Reading") -> T:
         """One pass over the usable rows. `Source.fold` says what `work` and `merge` must be."""
@@ -103,7 +107,19 @@ def open_dataset(
         if shapes.get(WEIGHTS, "number") != "number":
             raise DataError("weights must be numbers: an array, or the name of a numeric column.")
         variables = Variables(formula, nodes, shapes, parsed.response, parsed.offsets, parsed.intercept, parsed.terms)
-        yield Dataset(source, replace(variables, contrasts=_checked(contrasts, variables)), progress)
+        variables = replace(variables, contrasts=_checked(contrasts, variables), types=_types(variables, head))
+        yield Dataset(source, variables, progress)
+
+
+def _types(variables: Variables, head: Chunk) -> dict[str, ColumnType]:
+    """An unordered column keeps its levels only as a factor of the model, since others may be people's names."""
+    coded = [
+        label for label in (variables.response, *variables.predictors) if label and variables.shapes[label] == "factor"
+    ]
+    with np.errstate(all="ignore"):
+        factors = [label for label in coded if getattr(variables.nodes[label].evaluate(head), "kind", "") == "factor"]
+    with_levels = set(variables.columns(factors))
+    return {name: ColumnType.of(head, name, name in with_levels) for name in head.columns}
 
 
 def _checked(contrasts: Mapping[str, Any] | None, variables: Variables) -> dict[str, Any]:
@@ -119,7 +135,7 @@ def _checked(contrasts: Mapping[str, Any] | None, variables: Variables) -> dict[
 
 def other_data(variables: Variables, data: Any, progress: bool | None = None) -> Dataset:
     """The same frozen variables on other rows. Read them inside `with dataset.reading()`."""
-    source = as_source(data)
+    source = Converted(as_source(data).expecting(variables.types), variables.types)
     for name in variables.columns():
         if name in (SUBSET, WEIGHTS):
             raise DataError(f"The fit took {name[1:-1]} as an array. To use other data, give it as a column's name.")

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ssppy.data.chunk import Chunk
+from ssppy.data.column_types import ColumnType
 from ssppy.data.columns import Coded
 from ssppy.errors import DataError
 from ssppy.formula.compiler import errors_naming
@@ -34,6 +35,7 @@ class Variables:
     terms: tuple[tuple[str, ...], ...]
     contrasts: dict[str, Any] = field(default_factory=dict)
     complete: frozenset[str] = frozenset()  # found finite on every row, so not checked again
+    types: dict[str, ColumnType] = field(default_factory=dict)  # by column; one that has none is taken as it comes
 
     @cached_property
     def predictors(self) -> list[str]:

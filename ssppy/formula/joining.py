@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ssppy.errors import FormulaError
+from ssppy.data.columns import Clock
+from ssppy.errors import DataError, FormulaError
 from ssppy.formula.frame import Variables
 from ssppy.formula.python_objects import PythonObject
 
@@ -18,6 +19,13 @@ def require_same_model(left: Variables, right: Variables) -> None:
         raise FormulaError(f"The two have different columns: {_spelled(left)}, and {_spelled(right)}.")
     if not _same(left.contrasts, right.contrasts):
         raise FormulaError("The two were given different contrasts.")
+    for name in left.columns([*filter(None, [left.response]), *left.predictors, *left.offsets]):
+        ours, theirs = left.types.get(name), right.types.get(name)
+        if ours and theirs and not ours.has_unit_of(theirs):
+            raise DataError(
+                f"Column {name!r} holds {ours} in one, and {theirs} in the other. "
+                "Use first.update(more_data), which converts it where it can."
+            )
     for label in filter(None, [left.response, *left.predictors, *left.offsets]):
         if left.shapes[label] != right.shapes[label]:
             raise FormulaError(f"{label} is a {left.shapes[label]} in one, and a {right.shapes[label]} in the other.")
@@ -40,6 +48,8 @@ def _same(a: Any, b: Any) -> bool:
         return np.array_equal(a, b) or (np.ndim(a) == np.ndim(b) == 0 and a != a and b != b)
     if type(a) is not type(b):  # storing turns NumPy's scalars into Python's, and a datetime into a Timestamp
         return pd.api.types.is_scalar(a) and pd.api.types.is_scalar(b) and bool(a == b)
+    if isinstance(a, Clock):
+        return a.seconds == b.seconds
     if isinstance(a, PythonObject):  # a loaded one may have only its name
         return a.name == b.name and (a.value is None or b.value is None or _same(a.value, b.value))
     if dataclasses.is_dataclass(a):

@@ -95,7 +95,7 @@ class LevelCounts:
 
     def merge(self, other: "LevelCounts") -> "LevelCounts":
         # A column is binary only if it is so in every chunk.
-        axes = {key: merged_levels([axis, other.axes[key]]) for key, axis in self.axes.items() if key in other.axes}
+        axes = {key: merged_levels([self.axes[key], other.axes[key]], key) for key in self.axes if key in other.axes}
         counts = {}
         for margin in filter(other.counts.__contains__, self.counts):
             labels = (*margin, CLASS)

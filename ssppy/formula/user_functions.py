@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ssppy.data.columns import Coded
-from ssppy.data.tables import series_reader
+from ssppy.data.readers import series_reader
 from ssppy.formula.functions import as_text, number
 from ssppy.formula.library import LIBRARY, call_method
 from ssppy.formula.nodes import Call, Node, Value, operation

@@ -1,5 +1,7 @@
 """What the tests of every source share: a table of all types, and ways to read a source whole."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -39,5 +41,5 @@ def whole(data, columns=None):
 
 def values(data, columns=None):
     """Each column as a list, with None for a missing value."""
-    frame = whole(data, columns).to_pandas()
+    frame = replace(whole(data, columns), clocks={}).to_pandas()
     return {name: [None if pd.isna(v) else v for v in column.tolist()] for name, column in frame.items()}

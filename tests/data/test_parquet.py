@@ -158,7 +158,7 @@ def test_paths_that_lead_to_no_table_are_explained(tmp_path):
         ("", "Expected a path"),
     ]:
         with pytest.raises(DataError, match=message):
-            as_source(data)
+            values(data)
 
 
 def test_a_pickled_source_is_small_moves_and_notices_changes(tmp_path, monkeypatch):

@@ -65,10 +65,11 @@ class Spelling:
             return cells.cast(pa.bool_())
         if held == "time":
             clock = pc.replace_substring_regex(cells, r"^(\d:)", r"0\1")
-            return pc.binary_join_element_wise("1970-01-01 ", clock, "").cast(pa.timestamp("ns"))
+            return pc.binary_join_element_wise("1970-01-01 ", clock, "").cast(pa.timestamp("ns")).cast("time64[ns]")
         instants = _instants(cells)
         if held == "timestamp":
-            return instants
+            has_zone = pc.any(pc.match_substring_regex(cells, r"(?i)(z|utc|gmt|:\d\d[.\d]* ?[-+][\d:]+)$")).as_py()
+            return instants.cast(pa.timestamp("us", "UTC")) if has_zone else instants
         days = instants.cast(pa.date32())
         if not days.cast(instants.type).equals(instants):
             raise ValueError("a time of day among dates")

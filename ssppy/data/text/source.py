@@ -8,10 +8,11 @@ from functools import partial
 
 import pyarrow as pa
 
+from ssppy.data.arrow_columns import from_arrow
 from ssppy.data.batches import batch_loaders
 from ssppy.data.call_state import CallState
 from ssppy.data.chunk import Chunk
-from ssppy.data.columns import Coded, Column, from_arrow
+from ssppy.data.columns import Coded, Column
 from ssppy.data.files import File, FileSource, check_distinct
 from ssppy.data.progress import progress_bar
 from ssppy.data.source import Loader, T

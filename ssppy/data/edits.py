@@ -1,0 +1,70 @@
+"""Notices a table in memory that is edited between a fit and a later pass, such as refine()'s.
+
+pandas 3 copies on write, but pandas 2 does not, and every kind of table can share its numbers with a NumPy array.
+"""
+
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from ssppy.errors import DataError
+
+_SAMPLED_ROWS = 1024
+_SUMMED_CELLS = 1 << 22  # about a millisecond's worth
+_STRIDE_COST = 8  # of a cell that has a cache line to itself
+
+
+class EditCheck:
+    """Keeps a checksum of each column: of evenly spaced rows, and in a small table of every cell too."""
+
+    def __init__(self) -> None:
+        self._first: dict[str, tuple[int, list[int]]] = {}  # the cells allowed to a column, and its checksum
+
+    def check(self, columns: Mapping[str, Any], n_rows: int) -> None:
+        for name, values in columns.items():
+            cells, first = self._first.get(name, (_SUMMED_CELLS // len(columns), None))
+            checksum = _checksum(values, n_rows // _SAMPLED_ROWS + 1 | 1, cells if n_rows <= cells else 0)
+            if first not in (None, checksum):
+                raise DataError(
+                    f"{name!r} has changed since the fit read it: the data was edited in place. "
+                    "Fit again, or pass the data as data=."
+                )
+            self._first[name] = cells, checksum
+
+
+def _checksum(values: Any, step: int, cells: int) -> list[int]:
+    if values is None:
+        return []
+    if isinstance(values, pd.arrays.ArrowExtensionArray):
+        values = values.__arrow_array__()
+    if isinstance(values, pa.ChunkedArray):
+        chunks = range(0, values.num_chunks, values.num_chunks // 16 + 1)
+        return [part for j in chunks for part in _checksum(values.chunk(j), step, cells)]
+    if isinstance(values, pa.Array):
+        if not pa.types.is_primitive(values.type) or values.type.bit_width not in (8, 16, 32, 64) or not len(values):
+            return [buffer.address for buffer in values.buffers() if buffer]  # an edit makes new buffers
+        width = values.type.bit_width // 8
+        values = np.frombuffer(values.buffers()[1], f"u{width}", len(values), values.offset * width)
+    if isinstance(values, pd.Categorical):
+        values = values.codes
+    elif isinstance(values, pd.arrays.DatetimeArray | pd.arrays.TimedeltaArray):
+        values = values.view("i8")
+    elif isinstance(values, pd.arrays.IntegerArray | pd.arrays.FloatingArray | pd.arrays.BooleanArray):
+        values, step = values[:: 1 if _STRIDE_COST * len(values) <= cells else step].to_numpy(float, na_value=np.nan), 1
+    elif not isinstance(values, np.ndarray | pd.arrays.NumpyExtensionArray):
+        return []
+    return _of_array(np.asarray(values), step, cells)
+
+
+def _of_array(values: np.ndarray, step: int, cells: int) -> list[int]:
+    """The bytes of an array of objects are their addresses."""
+    checksum = [zlib.crc32(values[::step].tobytes())]
+    is_quick = values.flags.c_contiguous and values.dtype != object
+    if step > 1 and values.itemsize <= 8 and len(values) * (1 if is_quick else _STRIDE_COST) <= cells:
+        bits = np.frombuffer(values.view("u1") if is_quick else values.tobytes(), f"u{values.itemsize}")
+        checksum.append(int(bits.sum(dtype=bits.dtype)))
+    return checksum
