@@ -30,12 +30,13 @@ exact = ssppy.mr_regression(formula, data)
 exact.posterior()
 
 # %% [markdown]
-# A sketch's posterior is wider, since it includes the error of the sketch. So a prior counts for more.
+# A sketch's posterior is wider, since it includes the error of the sketch. A prior weighs what it would on all
+# rows, so it must be about as narrow as their standard errors, 0.002 here, to shrink an estimate much.
 
 # %%
 sketch = ssppy.raproj(data, obs_sketch=500, method="sparse", formula=formula, rng=1)
-prior = ssppy.NormalPrior(mean=0, scale={"x3": 0.02, "x4": 0.02, "x5": 0.02, "x6": 0.02})
-ssppy.compare(exact=exact.posterior(), sketch=sketch.posterior(), with_prior=sketch.posterior(prior)).round(3)
+prior = ssppy.NormalPrior(mean=0, scale={"x3": 0.002, "x4": 0.002, "x5": 0.002, "x6": 0.002})
+ssppy.compare(exact=exact.posterior(prior), sketch=sketch.posterior(prior), flat=sketch.posterior()).round(3)
 
 # %% [markdown]
 # Independent draws answer any other question, such as the chance that one effect is over 1.5 times another.

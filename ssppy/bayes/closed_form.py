@@ -1,156 +1,152 @@
-"""What the data says about the coefficients, and its exact posterior under flat and normal priors."""
+"""The exact posterior under flat and normal priors."""
 
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import integrate, special
+from scipy import integrate, special, stats
 
-from ssppy.bayes.priors import Prior, PriorGroup
-from ssppy.errors import FitError
-from ssppy.inference.estimate import NOT_ESTIMABLE, Estimate
-from ssppy.matrix.design import Design
+from ssppy.bayes.likelihood import GaussianLikelihood, SamplingError
+from ssppy.bayes.priors import PriorGroup
+from ssppy.inference.estimate import Estimate
+from ssppy.records import record
 
-_LEAST_DF = 4  # with fewer, the coefficients have no posterior variance
-_GRID, _THINNING, _NEGLIGIBLE = 2049, 16, 30.0
+_GRID = 2049  # values of log t
+_THINNING = 16  # every sixteenth of them is a component of the mixture
+_NEGLIGIBLE = 30.0  # the grid ends where the log density is this far below its peak
 _PRECISION = 1e-9  # of a quantile, in standard deviations
-
-
-@dataclass(frozen=True)
-class GaussianLikelihood:
-    """A normal likelihood that gives `estimate`, with `df` degrees of freedom on `sigma`.
-
-    Posteriors are worked out in u, where the coefficients are `coef + root @ u`, and t, the true sigma over
-    this one. The likelihood is then t^-(df + p) exp(-(|u|² + df) / 2t²). A `sigma` of None fixes t at 1.
-    """
-
-    estimate: Estimate
-    sigma: float | None
-    df: float
-    coef: np.ndarray
-    root: np.ndarray
-    working_root: np.ndarray
-
-    @classmethod
-    def of(cls, estimate: Estimate, sigma: float | None, df: float) -> "GaussianLikelihood":
-        if (endless := np.flatnonzero(estimate.status == NOT_ESTIMABLE)).size:
-            name = estimate.basis.design.names[endless[0]]
-            raise FitError(f"{name} is not estimable, so this fit cannot stand for the likelihood.")
-        if sigma is not None and df < _LEAST_DF:
-            raise FitError(f"A posterior needs {_LEAST_DF} residual degrees of freedom, and has {df:.3g}.")
-        sizes, directions = np.linalg.eigh(estimate.cov)
-        root, columns = directions * np.sqrt(np.maximum(sizes, 0)), estimate.basis.columns
-        return cls(
-            estimate,
-            sigma,
-            df,
-            estimate.original_coef()[columns],
-            (estimate.to_original @ root)[columns],
-            root,
-        )
-
-    @property
-    def design(self) -> Design:
-        return self.estimate.basis.design
-
-    @property
-    def names(self) -> list[str]:
-        """Aliased coefficients are left out."""
-        return [self.design.names[j] for j in self.estimate.basis.columns]
-
-    def groups(self, prior: Prior) -> list[PriorGroup]:
-        """The prior, on the coefficients that are not aliased."""
-        columns, groups = self.estimate.basis.columns, []
-        for group in prior.groups(self.design):
-            known, unknown = group.contrasts[:, columns], np.delete(group.contrasts, columns, axis=1)
-            kept = known.any(axis=1)
-            if np.abs(unknown[kept]).max(initial=0) > 1e-9:
-                raise FitError(f"{group.name} has aliased coefficients, so its effects cannot be pooled.")
-            if kept.any():
-                scale = None if group.scale is None else group.scale[kept]
-                groups.append(PriorGroup(group.name, known[kept], group.centre[kept], scale, group.q))
-        return groups
-
-    def moved(self, mean: np.ndarray, cov: np.ndarray) -> Estimate:
-        """The estimate whose u has this mean and covariance."""
-        root = self.working_root
-        return Estimate(self.estimate.basis, self.estimate.coef + root @ mean, root @ cov @ root.T)
-
-    def log_likelihood(self, pt: Any, u: Any, log_t: Any) -> Any:
-        return -(self.df + len(self.coef)) * log_t - (pt.dot(u, u) + self.df) * pt.exp(-2 * log_t) / 2
 
 
 def has_closed_form(groups: list[PriorGroup]) -> bool:
     return all(group.q == 2 and group.scale is not None for group in groups)
 
 
+class _Components(NamedTuple):
+    """A row for each sigma, and a column for each axis."""
+
+    weights: np.ndarray
+    t: np.ndarray
+    means: np.ndarray
+    variances: np.ndarray
+
+
+@record("normal mixture")
+@dataclass(frozen=True, eq=False)
 class NormalMixture:
-    """Given sigma the posterior is normal, so the whole is a sum of normals over a fine grid of sigmas."""
+    """Given sigma the posterior is normal, so the whole is a mixture of normals over a fine grid of sigmas.
 
-    def __init__(self, likelihood: GaussianLikelihood, groups: list[PriorGroup]) -> None:
-        self.likelihood, p = likelihood, len(likelihood.coef)
-        self._axes, self._stiffness, self._pull = np.eye(p), np.zeros(p), np.zeros(p)
-        if groups:
-            contrasts, centre, scale = map(np.concatenate, list(zip(*groups))[1:4])
-            left, sizes, right = np.linalg.svd(contrasts @ likelihood.root / scale[:, None])
-            self._axes, self._stiffness[: len(sizes)] = right.T, sizes
-            self._pull[: len(sizes)] = (centre - contrasts @ likelihood.coef) / scale @ left
-        self._log_t, density = self._grid()
-        self._cdf = integrate.cumulative_trapezoid(density, initial=0)
-        self._weights = density[::_THINNING] / density[::_THINNING].sum()
-        self._means, self._variances = self._given(self._log_t[::_THINNING])
-        self._loadings = likelihood.root @ self._axes
+    With u = `axes` @ v, the prior is exp(-|`inverse_scales` * v - `standardised_means`|² / 2). So given sigma
+    the elements of v are independent. `GaussianLikelihood` defines u and t.
+    """
 
+    likelihood: GaussianLikelihood
+    axes: np.ndarray
+    inverse_scales: np.ndarray  # 1 / the prior's standard deviation along each axis; 0 where it is flat
+    standardised_means: np.ndarray  # the prior's mean along each axis, over its standard deviation
+
+    @classmethod
+    def of(cls, likelihood: GaussianLikelihood, groups: list[PriorGroup]) -> "NormalMixture":
+        p = len(likelihood.coef)
+        if not groups:
+            return cls(likelihood, np.eye(p), np.zeros(p), np.zeros(p))
+        contrasts, centre, scale = map(np.concatenate, list(zip(*groups))[1:4])
+        left, singular_values, right = np.linalg.svd(contrasts @ likelihood.root / scale[:, None])
+        means, flat = (centre - contrasts @ likelihood.coef) / scale @ left, (0, p - len(singular_values))
+        return cls(likelihood, right.T, np.pad(singular_values, flat), np.pad(means, flat))
+
+    @cached_property
     def _grid(self) -> tuple[np.ndarray, np.ndarray]:
+        """Values of log t, and its posterior density there. The grid narrows until the posterior fills half of it."""
         if self.likelihood.sigma is None:
             return np.zeros(1), np.ones(1)
         low, high, df = -20.0, 80.0, self.likelihood.df
         while True:
             log_t = np.linspace(low, high, _GRID)
-            inflation = 1 + np.exp(2 * log_t)[:, None] * self._stiffness**2
-            conflict = np.sum(np.log(inflation) + self._pull**2 / inflation, axis=1)
-            log_density = (1 - df) * log_t - (df * np.expm1(-2 * log_t) + conflict) / 2
+            # Before the data is seen, each standardised mean is normal with this variance.
+            variances = 1 + np.exp(2 * log_t)[:, None] * self.inverse_scales**2
+            deviance = np.sum(np.log(variances) + self.standardised_means**2 / variances, axis=1)
+            log_density = (1 - df) * log_t - (df * np.expm1(-2 * log_t) + deviance) / 2
             inside = np.flatnonzero(log_density >= log_density.max() - _NEGLIGIBLE)
             if inside[-1] - inside[0] > _GRID / 2 or high - low < 1e-9:
                 return log_t, np.exp(log_density - log_density.max())
             low, high = log_t[max(inside[0] - 1, 0)], log_t[min(inside[-1] + 1, _GRID - 1)]
 
-    def _given(self, log_t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Means and variances along the axes, on which u is independent: a row for each sigma."""
-        variances = 1 / (np.exp(-2 * log_t)[:, None] + self._stiffness**2)
-        return variances * self._stiffness * self._pull, variances
+    def _given_sigma(self, log_t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The means and variances of v, with a row for each of `log_t`."""
+        variances = 1 / (np.exp(-2 * log_t)[:, None] + self.inverse_scales**2)
+        return variances * self.inverse_scales * self.standardised_means, variances
+
+    @cached_property
+    def _components(self) -> _Components:
+        log_t, density = (values[::_THINNING] for values in self._grid)
+        return _Components(density / density.sum(), np.exp(log_t), *self._given_sigma(log_t))
+
+    @cached_property
+    def _moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and covariance of u, without any sampling error."""
+        weights, _, means, variances = self._components
+        deviations = means - weights @ means
+        cov = np.diag(weights @ variances) + (deviations.T * weights) @ deviations
+        return self.axes @ (weights @ means), self.axes @ cov @ self.axes.T
+
+    @cached_property
+    def _shrunk_error(self) -> SamplingError | None:
+        """An error e in the fit changes the score by e / t, and the posterior mean by cov(u) times that."""
+        if (error := self.likelihood.sampling_error) is None:
+            return None
+        t = np.sqrt(self._components.weights @ self._components.t**2)
+        return SamplingError(self._moments[1] @ error.root / t, error.df)
 
     def estimate(self) -> Estimate:
         """The posterior mean and covariance."""
-        mean = self._weights @ self._means
-        apart = self._means - mean
-        cov = np.diag(self._weights @ self._variances) + (apart.T * self._weights) @ apart
-        return self.likelihood.moved(self._axes @ mean, self._axes @ cov @ self._axes.T)
+        (mean, cov), error = self._moments, self._shrunk_error
+        return self.likelihood.estimate_at(mean, cov if error is None else cov + error.cov())
 
-    def quantile(self, probability: float) -> np.ndarray:
-        """Of each coefficient, by bisection."""
-        centres, spreads = self._means @ self._loadings.T, np.sqrt(self._variances @ self._loadings.T**2)
-        ends = centres + special.ndtri(probability) * spreads
-        low, high, spreads = ends.min(axis=0), ends.max(axis=0), np.maximum(spreads, 1e-300)
+    def coef_quantile(self, probability: float) -> np.ndarray:
+        """Each coefficient's quantile, by bisection."""
+        weights, _, means, variances = self._components
+        loadings, z = self.likelihood.root @ self.axes, special.ndtri(probability)
+        centres, variances = means @ loadings.T, variances @ loadings.T**2
+        if (error := self._shrunk_error) is not None:
+            # The error follows Student's t. A normal with the same quantile stands for it.
+            widening = stats.t.ppf(probability, error.df) / z if abs(z) > 1e-6 else 1.0
+            variances = variances + widening**2 * np.sum((self.likelihood.root @ error.root) ** 2, axis=1)
+        ends = centres + z * np.sqrt(variances)
+        low, high, spreads = ends.min(axis=0), ends.max(axis=0), np.maximum(np.sqrt(variances), 1e-300)
         halvings = np.log2(np.max((high - low) / spreads.min(axis=0)) / _PRECISION + 1)
         for _ in range(min(int(halvings) + 1, 60)):
             middle = (low + high) / 2
-            below = self._weights @ special.ndtr((middle - centres) / spreads) < probability
+            below = weights @ special.ndtr((middle - centres) / spreads) < probability
             low, high = np.where(below, middle, low), np.where(below, high, middle)
         return self.likelihood.coef + (low + high) / 2
 
-    def sigma_mean(self) -> float:
-        return float((self.likelihood.sigma or 0.0) * self._weights @ np.exp(self._log_t[::_THINNING]))
+    def sigma_mean(self) -> float | None:
+        if (sigma := self.likelihood.sigma) is None:
+            return None
+        error, t = self.likelihood.sampling_error, self._components.weights @ self._components.t
+        return float(sigma * t * (1.0 if error is None else error.ratio_mean()))
 
-    def sigma_quantile(self, probability: Any) -> Any:
-        return (self.likelihood.sigma or 0.0) * np.exp(self._log_t_at(probability))
+    def sigma_quantile(self, probability: np.ndarray) -> np.ndarray:
+        log_t = self._log_t_quantile(probability)
+        if (error := self.likelihood.sampling_error) is not None:
+            # log t and log s are independent and nearly normal, so distances from their medians add in squares.
+            median_t, median_s = self._log_t_quantile(0.5), np.log(error.ratio_quantile(0.5))
+            distance = np.hypot(log_t - median_t, np.log(error.ratio_quantile(probability)) - median_s)
+            log_t = median_t + median_s + np.sign(probability - 0.5) * distance
+        return (self.likelihood.sigma or 0.0) * np.exp(log_t)
 
-    def _log_t_at(self, probability: Any) -> Any:
-        return np.interp(probability * self._cdf[-1], self._cdf, self._log_t)
+    def _log_t_quantile(self, probability: Any) -> Any:
+        log_t, density = self._grid
+        cdf = integrate.cumulative_trapezoid(density, initial=0)
+        return np.interp(probability * cdf[-1], cdf, log_t)
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Independent draws of the coefficients, and of sigma."""
-        uniforms = rng.random(count)
-        means, variances = self._given(self._log_t_at(uniforms))
-        along = means + np.sqrt(variances) * rng.standard_normal(means.shape)
-        return self.likelihood.coef + along @ self._loadings.T, self.sigma_quantile(uniforms)
+        """Independent draws of the coefficients, `count` by p, and of sigma."""
+        log_t = self._log_t_quantile(rng.random(count))
+        means, variances = self._given_sigma(log_t)
+        u, t = (means + np.sqrt(variances) * rng.standard_normal(means.shape)) @ self.axes.T, np.exp(log_t)
+        if self._shrunk_error is not None:
+            shifts, ratios = self._shrunk_error.draw(count, rng)
+            u, t = u + shifts, t * ratios
+        return self.likelihood.coef + u @ self.likelihood.root.T, (self.likelihood.sigma or 0.0) * t

@@ -1,55 +1,62 @@
-"""The posterior in closed form, and the choice between it and PyMC."""
+"""The posterior as a result, and the choice between the closed form and PyMC."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from ssppy.bayes.closed_form import GaussianLikelihood, NormalMixture, has_closed_form
+from ssppy.bayes.closed_form import NormalMixture, has_closed_form
+from ssppy.bayes.draws import Draws
+from ssppy.bayes.likelihood import GaussianLikelihood
 from ssppy.bayes.mcmc import QNormalRows, sample_posterior
 from ssppy.bayes.priors import Prior, check_prior
 from ssppy.errors import SsppyError
 from ssppy.inference.estimate import Estimate
 from ssppy.options import check_count, check_flag, check_range, public
+from ssppy.records import record
 from ssppy.results import plots
-from ssppy.results.summary import Summarised, Summary
+from ssppy.results.result import Result
+from ssppy.results.summary import Summary
 from ssppy.sampling.uniforms import generator
 
+if TYPE_CHECKING:
+    from arviz import InferenceData
+    from matplotlib.figure import Figure
+
 QUANTILES = {"2.5%": 0.025, "25%": 0.25, "50%": 0.5, "75%": 0.75, "97.5%": 0.975}
+PosteriorOrTrace: TypeAlias = "Posterior | InferenceData"
 
 
-@dataclass(frozen=True)
+@record("marginals")
+@dataclass(frozen=True, eq=False)
 class Marginals:
-    """Moments and quantiles, whether they come from the closed form or from draws."""
+    """A posterior's moments and quantiles, from the closed form or from draws."""
 
     likelihood: GaussianLikelihood
-    estimate: Estimate
-    sigma: float | None
-    coef_quantile: Callable[[float], np.ndarray]
-    sigma_quantile: Callable[[Any], Any]
-    trace: Any = None
+    estimate: Estimate  # the posterior mean and covariance
+    sigma: float | None  # the posterior mean
+    distribution: NormalMixture | Draws
 
     @classmethod
-    def of(cls, posterior: Any, likelihood: GaussianLikelihood) -> "Marginals":
+    def of(cls, posterior: PosteriorOrTrace, likelihood: GaussianLikelihood) -> "Marginals":
         if isinstance(posterior, Posterior):
             return posterior._marginals
-        coef = posterior.posterior["coef"].to_numpy().reshape(-1, len(likelihood.coef))
-        u = np.linalg.solve(likelihood.root, (coef - likelihood.coef).T)
-        sigma = np.zeros(1) if likelihood.sigma is None else posterior.posterior["sigma"].to_numpy().ravel()
-        return cls(
-            likelihood,
-            likelihood.moved(u.mean(axis=1), np.atleast_2d(np.cov(u))),
-            None if likelihood.sigma is None else sigma.mean(),
-            partial(np.quantile, coef, axis=0),
-            partial(np.quantile, sigma),
-            posterior,
-        )
+        draws = Draws.of(posterior)
+        u = likelihood.to_u(draws.of_variable("coef"))
+        sigma = None if likelihood.sigma is None else float(draws.of_variable("sigma").mean())
+        return cls(likelihood, likelihood.estimate_at(u.mean(axis=0), np.atleast_2d(np.cov(u.T))), sigma, draws)
+
+    @property
+    def trace(self) -> "InferenceData | None":
+        """ArviZ's object, or None for a closed form."""
+        return self.distribution.trace if isinstance(self.distribution, Draws) else None
 
     def quantile(self, probability: float) -> pd.Series:
-        return pd.Series(self.coef_quantile(probability), self.likelihood.names).reindex(self.likelihood.design.names)
+        quantiles = pd.Series(self.distribution.coef_quantile(probability), self.likelihood.names)
+        return quantiles.reindex(self.likelihood.design.names)
 
     def limits(self, alpha: float) -> list[pd.Series]:
         tail = check_range("alpha", alpha, 0, 1, "()") / 2
@@ -60,35 +67,66 @@ class Marginals:
         table.insert(0, "mean", self.estimate.original_coef())
         if self.sigma is None:
             return table
-        sigma = [self.sigma, *self.sigma_quantile(np.array(list(QUANTILES.values())))]
+        sigma = [self.sigma, *self.distribution.sigma_quantile(np.array(list(QUANTILES.values())))]
         return pd.concat([table, pd.DataFrame([sigma], ["sigma"], table.columns)])
 
     def diagnostics(self) -> pd.DataFrame:
-        """R's n_eff and Rhat. A closed form is worth endless draws."""
+        """R's n_eff and Rhat, which are infinity and 1 for a closed form."""
         names = [*self.likelihood.names, *["sigma"] * (self.sigma is not None)]
-        if self.trace is None:
-            return pd.DataFrame({"n_eff": np.inf, "Rhat": 1.0}, names)
-        import arviz
-
-        variables = ["coef", "sigma"][: 1 + (self.sigma is not None)]
-        measures = {
-            "n_eff": arviz.ess(self.trace, var_names=variables),
-            "Rhat": arviz.rhat(self.trace, var_names=variables),
-        }
-        return pd.DataFrame({key: np.hstack([each[v] for v in variables]) for key, each in measures.items()}, names)
+        if isinstance(self.distribution, Draws):
+            return pd.DataFrame(self.distribution.diagnostics, names, ["n_eff", "Rhat"], copy=True)
+        return pd.DataFrame({"n_eff": np.inf, "Rhat": 1.0}, names)
 
 
-class Posterior(Summarised):
-    """An exact posterior: `coef` and `cov` are its mean and covariance, and `sigma` the mean of sigma."""
+@record("posterior")
+@dataclass(frozen=True, eq=False, repr=False)
+class Posterior(Result):
+    """A posterior in closed form, under a flat or normal prior.
 
-    def __init__(self, mixture: NormalMixture, prior: Prior, notes: Sequence[str] = ()) -> None:
-        likelihood, estimate = mixture.likelihood, mixture.estimate()
-        self._mixture, self._notes, self.prior, names = mixture, list(notes), prior, likelihood.design.names
-        self.coef = self.params = pd.Series(estimate.original_coef(), names)
-        self.cov = pd.DataFrame(estimate.original_cov(), names, names)
-        self.bse = pd.Series(np.sqrt(np.diag(self.cov)), names)
-        self.sigma = None if likelihood.sigma is None else mixture.sigma_mean()
-        self._marginals = Marginals(likelihood, estimate, self.sigma, mixture.quantile, mixture.sigma_quantile)
+    Attributes
+    ----------
+    prior : Prior
+        The prior that was given.
+    coef, params, bse : pandas.Series
+        The coefficients' posterior means, under both names, and their standard deviations.
+    cov : pandas.DataFrame
+        Their posterior covariance.
+    sigma : float or None
+        The posterior mean of sigma, for a model that has one.
+    """
+
+    mixture: NormalMixture
+    prior: Prior
+    notes: Sequence[str] = ()
+
+    @cached_property
+    def _marginals(self) -> Marginals:
+        return Marginals(self.mixture.likelihood, self.mixture.estimate(), self.mixture.sigma_mean(), self.mixture)
+
+    @property
+    def coef(self) -> pd.Series:
+        return pd.Series(self._marginals.estimate.original_coef(), self.mixture.likelihood.design.names)
+
+    @property
+    def params(self) -> pd.Series:
+        return self.coef
+
+    @property
+    def cov(self) -> pd.DataFrame:
+        return pd.DataFrame(self._marginals.estimate.original_cov(), self.coef.index, self.coef.index)
+
+    @property
+    def bse(self) -> pd.Series:
+        return pd.Series(np.sqrt(np.diag(self.cov)), self.coef.index)
+
+    @property
+    def sigma(self) -> float | None:
+        return self._marginals.sigma
+
+    @property
+    def summary_stats(self) -> pd.DataFrame:
+        """The mean and quantiles of each coefficient, and last of sigma."""
+        return self._marginals.summary_stats()
 
     def quantile(self, probability: float) -> pd.Series:
         """Each coefficient's quantile."""
@@ -103,25 +141,33 @@ class Posterior(Summarised):
         table = pd.concat([self.coef, self.bse, self.conf_int(alpha)], axis=1)
         return table.set_axis(["estimate", "std_error", "conf_low", "conf_high"], axis=1)
 
-    @property
-    def summary_stats(self) -> pd.DataFrame:
-        """The mean and quantiles of each coefficient, and last of sigma."""
-        return self._marginals.summary_stats()
-
     @public
     def sample(self, draws: int = 4000, rng: Any = None) -> pd.DataFrame:
-        """Independent draws: a column for each coefficient, and last for sigma."""
-        coef, sigma = self._mixture.draw(check_count("draws", draws), generator(rng))
-        table = pd.DataFrame(coef, columns=self._mixture.likelihood.names).reindex(columns=self.coef.index)
+        """Draw independently from the posterior.
+
+        Parameters
+        ----------
+        draws : int
+            How many draws to make.
+        rng : int or numpy.random.Generator, optional
+            Whatever ``numpy.random.default_rng`` takes.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each draw. A column for each coefficient, and last for sigma.
+        """
+        coef, sigma = self.mixture.draw(check_count("draws", draws), generator(rng))
+        table = pd.DataFrame(coef, columns=self.mixture.likelihood.names).reindex(columns=self.coef.index)
         return table if self.sigma is None else pd.concat([table, pd.Series(sigma, name="sigma")], axis=1)
 
-    def plot(self, alpha: float = 0.05) -> Any:
+    def plot(self, alpha: float = 0.05) -> "Figure":
         """Draw the coefficients with their credible intervals, and return the matplotlib figure."""
         return plots.fit_figure(self.tidy(alpha), alpha)
 
     def summary(self) -> Summary:
         """The prior, and each parameter's mean and quantiles."""
-        return Summary("Posterior", [("Prior", repr(self.prior)), ("Parameters", self.summary_stats)], self._notes)
+        return Summary("Posterior", [("Prior", repr(self.prior)), ("Parameters", self.summary_stats)], self.notes)
 
 
 def posterior_of(
@@ -132,7 +178,7 @@ def posterior_of(
     options: dict[str, Any],
     notes: Sequence[str] = (),
     rows: QNormalRows | None = None,
-) -> Any:
+) -> PosteriorOrTrace:
     """What every `.posterior()` returns: a `Posterior` if there is a closed form, else ArviZ's object."""
     prior = check_prior(prior)
     groups = likelihood.groups(prior)
@@ -143,4 +189,4 @@ def posterior_of(
             f"{', '.join(options)} would go to PyMC, but this posterior has a closed form. "
             "Call .sample() on it for draws, or pass mcmc=True."
         )
-    return Posterior(NormalMixture(likelihood, groups), prior, notes)
+    return Posterior(NormalMixture.of(likelihood, groups), prior, tuple(notes))

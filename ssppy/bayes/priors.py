@@ -1,6 +1,6 @@
 """Priors on the coefficients. Whatever a prior does not name, and sigma, has a flat one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,6 +10,8 @@ from scipy import linalg
 from ssppy.errors import SsppyError
 from ssppy.matrix.design import Design
 from ssppy.options import check_choice, check_range
+from ssppy.records import record
+from ssppy.results.stored import to_bytes, unpickle
 from ssppy.solvers.reduced import spans_of
 
 Q_RANGE = 1.0, 10.0
@@ -17,7 +19,7 @@ PerCoefficient = float | Mapping[str, float]
 
 
 class PriorGroup(NamedTuple):
-    """Each of `contrasts @ coef - centre` has the density exp(-|x / scale|^q / q). None means learned."""
+    """Each x in `contrasts @ coef - centre` has the density exp(-|x / scale|^q / q). A None is learned."""
 
     name: str
     contrasts: np.ndarray
@@ -26,8 +28,19 @@ class PriorGroup(NamedTuple):
     q: float | None
 
 
+@record("flat prior")
+@dataclass(frozen=True, repr=False)
 class Prior:
-    """Flat."""
+    """The flat prior, and the base of the others."""
+
+    def __post_init__(self) -> None:
+        # Plain copies can be stored, and do not change when the caller's own dict or list does.
+        for name, value in vars(self).items():
+            if isinstance(value, Iterable) and not isinstance(value, str | tuple):
+                object.__setattr__(self, name, dict(value) if isinstance(value, Mapping) else list(value))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return unpickle, (to_bytes(self, rows=False),)
 
     def groups(self, design: Design) -> list[PriorGroup]:
         return []
@@ -36,14 +49,25 @@ class Prior:
         return "flat"
 
 
+@record("q-normal prior")
 @dataclass(frozen=True)
 class QNormalPrior(Prior):
     """Independent q-generalised normal priors: densities that go as exp(-|(coef - mean) / scale|^q / q).
 
-    `q` lies between 1, the Bayesian lasso, and 10, nearly uniform within `scale` of `mean`. A `q` or `scale`
-    of None is learned from the data. A number applies to every coefficient but the intercept, and a dict to
-    the coefficients or terms it names. It needs the extra "bayes", unless `q` is 2 and `scale` is given.
+    It needs the extra "bayes", unless `q` is 2 and `scale` is given.
 
+    Parameters
+    ----------
+    q : float or None
+        From 1, the Bayesian lasso, to 10, nearly uniform within `scale` of `mean`. None learns it from the data.
+    scale : float, dict or None
+        A number applies to every coefficient but the intercept, and a dict to the coefficients or terms that it
+        names. None learns one scale from the data.
+    mean : float or dict
+        The centre, given as `scale` is.
+
+    Examples
+    --------
     >>> import ssppy
     >>> ssppy.QNormalPrior(q=1, scale=0.1)
     QNormalPrior(q=1, scale=0.1, mean=0.0)
@@ -54,6 +78,7 @@ class QNormalPrior(Prior):
     mean: PerCoefficient = 0.0
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.q is not None:
             check_range("q", self.q, *Q_RANGE)
         for argument, given, least in (("mean", self.mean, -np.inf), ("scale", self.scale, 0)):
@@ -72,12 +97,20 @@ class QNormalPrior(Prior):
         return [PriorGroup("coef", np.eye(len(design.names))[columns], centre, scale, self.q)] if columns else []
 
 
+@record("normal prior")
 @dataclass(frozen=True)
 class NormalPrior(Prior):
-    """Independent normal priors, whose posterior has a closed form. `scale` is the standard deviation.
+    """Independent normal priors, whose posterior has a closed form.
 
-    A number applies to every coefficient but the intercept, and a dict to the coefficients or terms it names.
+    Parameters
+    ----------
+    mean : float or dict
+        A number applies to every coefficient but the intercept, and a dict to the coefficients or terms that it names.
+    scale : float or dict
+        The standard deviation, given as `mean` is.
 
+    Examples
+    --------
     >>> import ssppy
     >>> ssppy.NormalPrior(scale={"x": 0.5, "Intercept": 10})
     NormalPrior(mean=0.0, scale={'x': 0.5, 'Intercept': 10})
@@ -87,20 +120,28 @@ class NormalPrior(Prior):
     scale: PerCoefficient = 1.0
 
     def __post_init__(self) -> None:
-        QNormalPrior(2, self.scale, self.mean)
+        super().__post_init__()
+        QNormalPrior(2, self.scale, self.mean)  # checks the arguments
 
     def groups(self, design: Design) -> list[PriorGroup]:
         return QNormalPrior(2, self.scale, self.mean).groups(design)
 
 
+@record("hierarchical prior")
 @dataclass(frozen=True)
 class HierarchicalPrior(Prior):
     """The effects of a factor's levels are normal about a common mean, with a spread that is learned.
 
-    `terms` names the terms to pool, such as ``["school", "school:hours"]``; by default, all with a factor.
-    Each gets its own spread, and contrasts do not matter. The numeric terms named are pooled together,
-    as are all slopes of a formula without factors. It needs the extra "bayes".
+    Each term gets its own spread, and contrasts do not matter. It needs the extra "bayes".
 
+    Parameters
+    ----------
+    terms : str or list of str, optional
+        The terms to pool, such as ``["school", "school:hours"]``. Numeric terms are pooled with one another. The
+        default is every term with a factor, or all slopes of a formula without factors.
+
+    Examples
+    --------
     >>> import ssppy
     >>> ssppy.HierarchicalPrior("school")
     HierarchicalPrior(terms='school')

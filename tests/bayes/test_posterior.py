@@ -4,13 +4,16 @@ import pickle
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
-from scipy import stats
+from scipy import optimize, special, stats
 
 import ssppy
 from ssppy import HierarchicalPrior, NormalPrior, QNormalPrior, mr_regression, raproj
 from ssppy.bayes.mcmc import QNormalRows
-from ssppy.bayes.posterior import posterior_of
+from ssppy.bayes.modes import Penalty, posterior_modes
+from ssppy.bayes.posterior import Marginals, posterior_of
+from ssppy.results.stored import from_bytes, to_bytes
 from tests.linear_data import linear_frame
 
 DATA = linear_frame()
@@ -76,6 +79,85 @@ def test_a_sketchs_posterior_includes_its_own_error():
     assert "sketch's own error" in str(posterior)
 
 
+def test_a_prior_weighs_on_a_sketch_what_it_does_on_all_rows():
+    exact = mr_regression("y ~ x + z", DATA)
+    prior = NormalPrior(0, {"x": 5 * exact.bse["x"], "z": exact.bse["z"]})
+    target = exact.posterior(prior)
+    found = [
+        raproj(DATA, obs_sketch=150, method="C", formula="y ~ x + z", rng=seed).posterior(prior) for seed in range(120)
+    ]
+    errors = np.array([each.coef - target.coef for each in found])
+    added = np.mean([each.bse**2 - target.bse**2 for each in found], axis=0)
+    assert abs(target.coef["x"] - exact.coef["x"]) > exact.bse["x"]
+    np.testing.assert_allclose(errors.mean(axis=0) / errors.std(axis=0), 0, atol=0.4)
+    np.testing.assert_allclose(np.log(errors.var(axis=0) / added), 0, atol=0.45)
+
+
+def test_a_sketchs_quantiles_are_those_of_its_draws():
+    posterior = raproj(DATA, obs_sketch=25, formula="y ~ x + z", rng=1).posterior(NormalPrior(0, 0.1))
+    draws, table = posterior.sample(100_000, rng=1), posterior.summary_stats
+    expected = pd.concat([draws.mean(), draws.quantile([0.025, 0.25, 0.5, 0.75, 0.975]).T], axis=1)
+    np.testing.assert_allclose((table - expected.to_numpy()).div(draws.std(), axis=0), 0, atol=0.06)
+    np.testing.assert_allclose(posterior.bse, draws.std()[:-1], rtol=0.02)
+
+
+@pytest.mark.parametrize("prior", ["flat", NormalPrior(0.1, {"x": 0.05})])
+def test_a_saved_posterior_is_the_same(prior, tmp_path):
+    for posterior in (
+        raproj(DATA, obs_sketch=60, formula="y ~ x + g", rng=1).posterior(prior),
+        mr_regression("event ~ x", DATA, family="binomial").posterior(prior),
+    ):
+        posterior.save(path := tmp_path / "posterior.ssppy")
+        loaded = from_bytes(path.read_bytes(), "", None)
+        assert isinstance(loaded, ssppy.Posterior) and str(loaded) == str(posterior) and loaded.prior == posterior.prior
+        pd.testing.assert_frame_equal(loaded.sample(5, rng=1), posterior.sample(5, rng=1))
+        pd.testing.assert_frame_equal(loaded.tidy(), posterior.tidy())
+
+
+def test_priors_pickle_and_keep_their_own_copies():
+    scales = {"x": 1.0}
+    priors = [NormalPrior(0, scales), QNormalPrior(None), HierarchicalPrior(pd.Index(["g", "h"]))]
+    scales["x"] = 2.0
+    assert pickle.loads(pickle.dumps(priors)) == [NormalPrior(0, {"x": 1}), priors[1], HierarchicalPrior(["g", "h"])]
+
+
+@pytest.mark.parametrize("q", [1, 1.5, 2, 10])
+def test_modes_against_a_general_optimiser(q):
+    rng = np.random.default_rng(0)
+    loadings, fits, scales = rng.normal(size=(3, 4)), 30 * rng.normal(size=(5, 4)), rng.lognormal(size=(5, 3))
+    penalty = Penalty(loadings, np.ones((5, 3)), scales, np.full((5, 3), q))
+    modes = posterior_modes(fits, np.full(5, 2.0), penalty, np.tile(np.linalg.pinv(loadings).sum(axis=1), (5, 1)))
+    for row, mode in enumerate(modes):
+
+        def objective(u, row=row):
+            return np.sum((u - fits[row]) ** 2) / 8 + penalty.of_problems([row]).at(u[None])[0][0]
+
+        assert objective(mode) < optimize.minimize(objective, mode + 0.1).fun + 1e-3
+
+
+@needs_pymc
+def test_the_lasso_on_a_sketch_against_quadrature():
+    """Each possible fit of all rows has its own posterior, and the sketch's is their mixture."""
+    fit = raproj(DATA, obs_sketch=100, formula="y ~ x - 1", rng=1).fit()
+    unit = fit.bse["x"] * np.sqrt(100 / (len(DATA) + 100))  # the standard error of all rows
+    centre, scale = fit.coef["x"] - 5 * unit, unit / 5  # half of those fits are shrunk all the way to the centre
+    slopes = fit.coef["x"] + unit * np.linspace(-30, 30, 3000)
+    fits = stats.norm.ppf((np.arange(400) + 0.5) / 400, fit.coef["x"], np.sqrt(fit.bse["x"] ** 2 - unit**2))
+    weights = special.softmax(-(((slopes - fits[:, None]) / unit) ** 2) / 2 - abs(slopes - centre) / scale, axis=1)
+    mean, square = weights.mean(axis=0) @ np.column_stack([slopes, slopes**2])
+    trace = fit.posterior(QNormalPrior(1, scale, centre), **QUICK)
+    assert_draws_match(draws_of(trace)[:, :1], mean, np.sqrt(square - mean**2))
+
+
+@needs_pymc
+def test_a_learned_scale_does_not_take_the_sketchs_error_for_effects():
+    data, formula = DATA.assign(k=(DATA.index % 30).astype(str)), "y ~ x + k"
+    fit = raproj(data, obs_sketch=200, method="sparse", formula=formula, rng=1).fit()
+    trace = fit.posterior(HierarchicalPrior(), **QUICK)
+    assert trace.posterior["scale"].median() < 0.7 * fit.coef.iloc[2:].std()
+    np.testing.assert_allclose(trace.posterior["coef"].sel(term="x").std(), fit.bse["x"], rtol=0.2)
+
+
 def test_pooling_does_not_depend_on_contrasts():
     def penalty(formula, **options):
         fit = mr_regression(formula, DATA, **options)
@@ -99,11 +181,16 @@ def test_sampling_agrees_with_the_closed_form():
 
 @needs_pymc
 def test_q_normal_prior_and_likelihood_against_quadrature():
-    evidence = mr_regression("y ~ x - 1", SMALL)._evidence()
+    likelihood = mr_regression("y ~ x - 1", SMALL)._evidence()
     rows = QNormalRows(SMALL[["x"]].to_numpy(), SMALL.y.to_numpy(), np.ones(len(SMALL)), 1.5)
     options = {key: value for key, value in QUICK.items() if key != "rng"}
-    trace = posterior_of(evidence, QNormalPrior(1, 0.1), False, 1, options, rows=rows)
+    trace = posterior_of(likelihood, QNormalPrior(1, 0.1), False, 1, options, rows=rows)
     assert_draws_match(draws_of(trace), *by_quadrature(lambda slope: -np.abs(slope / 0.1), q=1.5))
+    marginals = Marginals.of(trace, likelihood)
+    loaded = from_bytes(to_bytes(marginals, rows=False), "", None)
+    assert loaded.trace.posterior.identical(trace.posterior) and loaded.trace.sample_stats.equals(trace.sample_stats)
+    pd.testing.assert_frame_equal(loaded.diagnostics(), marginals.diagnostics())
+    np.testing.assert_allclose(loaded.summary_stats()["50%"], np.median(draws_of(trace), axis=0))
 
 
 @needs_pymc
