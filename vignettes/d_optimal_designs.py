@@ -42,6 +42,17 @@ rng = np.random.default_rng(0)
 skewed.accept(rng.gamma(3, size=100_000)).mean()
 
 # %% [markdown]
+# For a plane in several covariates that are jointly normal or t, keep the rows with the largest Mahalanobis distance.
+
+# %%
+covariates = stats.multivariate_normal([0, 0, 0], [[1, 0.8, 0], [0.8, 1, 0], [0, 0, 4]])
+several = ssppy.d_optimal_design(covariates, alpha=0.05, degree=1)
+several.summary()
+
+# %%
+several.accept(covariates.rvs(100_000, random_state=rng)).mean()
+
+# %% [markdown]
 # ## When there are only the rows
 #
 # `ssp_lm` solves the same problem on the rows themselves, for any formula. With no response, it says which

@@ -14,11 +14,13 @@ from scipy import linalg, optimize
 
 from ssppy.designs.density import Quadrature
 from ssppy.errors import FitError
+from ssppy.records import record
 
 
+@record("orthonormal polynomials")
 @dataclass(frozen=True)
 class Polynomials:
-    """Those orthonormal under the distribution, by their recurrence. Plain powers would lose digits."""
+    """The distribution's orthonormal polynomials, by their three-term recurrence. Plain powers would lose digits."""
 
     centres: np.ndarray
     norms: np.ndarray
@@ -41,7 +43,7 @@ class Polynomials:
 
     @cached_property
     def knots(self) -> tuple[np.ndarray, np.ndarray]:
-        """2 * degree points at which to pin a sum of squares down, with their barycentric weights."""
+        """2 * degree points at which to interpolate the sensitivity, and their barycentric weights."""
         jacobi = np.diag(self.centres) + np.diag(self.norms[1:-1], -1)
         zeros = np.concatenate([np.linalg.eigvalsh(jacobi), np.linalg.eigvalsh(jacobi[:-1, :-1])])
         points = np.append(zeros, zeros[0] - np.abs(zeros[1:] - zeros[0]).min(initial=self.norms[1]) / 2)
@@ -67,15 +69,17 @@ def equal_shares(alpha: float, degree: int) -> np.ndarray:
     return np.column_stack([starts, starts + alpha / (degree + 1)])
 
 
-class Problem:
+class DualProblem:
+    """Minimises trace(A M(A)) - log det A, with A held as root root'."""
+
     def __init__(self, cells: Quadrature, alpha: float, degree: int) -> None:
         self.cells, self.alpha, self.degree = cells, alpha, degree
         self.f = Polynomials.of(cells, degree)
-        self._rooted = self.f(cells.nodes) * np.sqrt(cells.masses)
+        self._weighted_f = self.f(cells.nodes) * np.sqrt(cells.masses)
 
     def moments(self, intervals: np.ndarray) -> np.ndarray:
         """The mean of f f' on intervals of mass alpha."""
-        return self.cells.gram(intervals, self.f, self._rooted) / self.alpha
+        return self.cells.gram(intervals, self.f, self._weighted_f) / self.alpha
 
     def iboss_moments(self) -> np.ndarray:
         intervals = self.cells.quantile(equal_shares(self.alpha, self.degree))
@@ -83,6 +87,7 @@ class Problem:
         return self.moments(intervals)
 
     def _above(self, root: np.ndarray, at_knots: np.ndarray, threshold: float) -> Region:
+        """The ends are the real zeros of sensitivity - threshold: eigenvalues of its Lagrange companion matrix."""
         points, weights = self.f.knots
         leading = np.sum(root[-1] ** 2) / np.prod(self.f.norms[1:]) ** 2
         zeros = np.linalg.eigvals(np.diag(points) - (weights * (at_knots - threshold) / leading)[:, None])
@@ -92,6 +97,7 @@ class Problem:
         return Region(root, threshold, zeros[real].real, slopes[real])
 
     def region(self, root: np.ndarray) -> Region:
+        """S(A), by a search for the threshold that leaves the mass alpha."""
         above = partial(self._above, root, np.sum((root.T @ self.f(self.f.knots[0])) ** 2, axis=0))
 
         def excess(log_threshold: float) -> float:
@@ -105,23 +111,24 @@ class Problem:
         return above(np.exp(optimize.brentq(excess, low, high, xtol=1e-15, disp=False)))
 
     def _gradient(self, region: Region, root: np.ndarray) -> np.ndarray:
-        """By the D of A = root (I + D) root'."""
-        back = linalg.solve_triangular(region.root, root, lower=True)
-        return root.T @ self.moments(region.intervals) @ root - back.T @ back
+        """The objective's derivative by D, where A = root (I + D) root'."""
+        relative_root = linalg.solve_triangular(region.root, root, lower=True)
+        return root.T @ self.moments(region.intervals) @ root - relative_root.T @ relative_root
 
     def _step(self, region: Region, gradient: np.ndarray) -> np.ndarray:
-        # A change of A moves mass at each end, the more so where the sensitivity is flat.
-        shifted = self.cells.pdf(region.ends) / np.maximum(region.slopes, 1e-100) / self.alpha + 1e-300
-        at_ends = region.root.T @ self.f(region.ends) * (shifted > 1e-300)
-        outer = np.einsum("in,jn->nij", at_ends, at_ends).reshape(len(shifted), -1)
-        spread = (outer - shifted @ outer / shifted.sum()) * np.sqrt(shifted)[:, None]
-        _, sizes, axes = np.linalg.svd(spread, full_matrices=False)
+        """Newton's step in D. The Hessian is the identity plus a term of low rank, from the intervals' ends."""
+        # The mass that crosses each end, per unit of change in the sensitivity.
+        crossing = self.cells.pdf(region.ends) / np.maximum(region.slopes, 1e-100) / self.alpha + 1e-300
+        at_ends = region.root.T @ self.f(region.ends) * (crossing > 1e-300)
+        outer = np.einsum("in,jn->nij", at_ends, at_ends).reshape(len(crossing), -1)
+        spread = (outer - crossing @ outer / crossing.sum()) * np.sqrt(crossing)[:, None]
+        _, singular_values, axes = np.linalg.svd(spread, full_matrices=False)
         along = axes @ gradient.ravel()
-        step = ((along - along / (1 + sizes**2)) @ axes).reshape(gradient.shape) - gradient
+        step = ((along - along / (1 + singular_values**2)) @ axes).reshape(gradient.shape) - gradient
         return (step + step.T) / 2
 
     def _line_search(self, region: Region, step: np.ndarray, descent: float) -> Region:
-        """Bisection on the slope: where an interval opens, the function's values are too flat to help."""
+        """Bisection on the slope along the step. Where an interval opens, the objective is too flat to compare."""
         short, far = 0.0, None
         length = min(1.0, 0.9 / max(-np.linalg.eigvalsh(step)[0], 1e-9))
         for _ in range(60):

@@ -1,4 +1,6 @@
 import pickle
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -6,10 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from matplotlib import pyplot
-from scipy import integrate, stats
+from scipy import integrate, linalg, stats
 
 import ssppy
 from ssppy import d_optimal_design
+from ssppy.results.stored import from_bytes
 
 
 @pytest.mark.parametrize(
@@ -98,6 +101,11 @@ def test_a_design_moves_with_its_distribution(location, scale, alpha, degree):
         ((stats.norm([0, 1]), 0.1), "one distribution"),
         ((stats.norm(), 1), "alpha"),
         ((stats.norm(), 0.1, 0), "degree"),
+        ((stats.norm(), 0.1, 50), "at most 40"),
+        ((stats.multivariate_normal([0, 0]), 0.1), "degree=1"),
+        ((stats.multivariate_t([0, 0], df=2), 0.1, 1), "moments up to order 2"),
+        ((stats.multivariate_normal([0, 0], np.ones((2, 2)), allow_singular=True), 0.1, 1), "full rank"),
+        ((stats.dirichlet([1, 2]), 0.1, 1), "multivariate_normal"),
     ],
 )
 def test_refusals(arguments, message):
@@ -116,3 +124,60 @@ def test_the_result_accepts_shows_and_pickles():
     assert "1.3479" in str(design) and "1.3479" in design._repr_html_()
     assert [panel.get_title() for panel in design.plot().axes] == ["The 30% of rows to keep", "Sensitivity"]
     pyplot.close("all")
+
+
+MEAN, SHAPE = np.array([1.0, -20, 3]), np.array([[1, 1.6, 0], [1.6, 4, -0.3], [0, -0.3, 0.25]])
+
+
+@pytest.mark.parametrize("alpha", [0.02, 0.4])
+@pytest.mark.parametrize("distribution", [stats.multivariate_normal(MEAN, SHAPE), stats.multivariate_t(MEAN, SHAPE, 9)])
+def test_several_covariates_against_simulation(distribution, alpha):
+    design, x = d_optimal_design(distribution, alpha, degree=1), distribution.rvs(400_000, random_state=0)
+    f, kept = np.column_stack([np.ones(len(x)), x]), design.accept(x)
+    assert kept.mean() == pytest.approx(alpha, rel=0.04)
+    np.testing.assert_allclose(linalg.eigvalsh(f[kept].T @ f[kept] / len(x), design.information), 1, atol=0.08)
+    sensitivity = alpha * np.sum(f @ np.linalg.inv(design.information) * f, axis=1)
+    np.testing.assert_allclose(design.sensitivity(x), sensitivity)
+    assert sensitivity[~kept].max() < design.threshold < sensitivity[kept].min()
+    iboss = np.zeros(len(x), bool)
+    for column in x.T:
+        low, high = np.quantile(column[~iboss], np.array([0, 1]) + np.array([1, -1]) * alpha / 6 / np.mean(~iboss))
+        iboss |= (column < low) | (column > high)
+    for name, rows in (("iboss", f[iboss]), ("uniform", f)):
+        ratio = np.linalg.det(alpha * rows.T @ rows / len(rows)) / np.linalg.det(design.information)
+        assert design.efficiency(name) == pytest.approx(ratio**0.25, rel=0.03)
+
+
+def test_two_normal_covariates_in_closed_form():
+    """The squared distance is exponential with mean 2."""
+    design = d_optimal_design(stats.multivariate_normal([0, 0]), 0.1, 1)
+    np.testing.assert_allclose(design.intervals, [(np.sqrt(2 * np.log(10)), np.inf)])
+    np.testing.assert_allclose(design.information, 0.1 * np.diag([1, 1 + np.log(10), 1 + np.log(10)]))
+
+
+def test_one_covariate_gets_one_design_either_way():
+    one, several = (d_optimal_design(each, 0.1, 1) for each in (stats.t(3, 2, 3), stats.multivariate_t(2, 9, 3)))
+    np.testing.assert_allclose(several.information, one.information, rtol=1e-5)
+    assert several.threshold == pytest.approx(one.threshold, rel=1e-5)
+    assert several.efficiency("iboss") == pytest.approx(1, abs=1e-3)
+
+
+def test_several_covariates_accept_show_and_save(tmp_path):
+    d_optimal_design(stats.multivariate_t(MEAN, SHAPE, 5), 0.1, 1).save(path := tmp_path / "design.ssppy")
+    assert b"scipy" not in path.read_bytes()
+    design = from_bytes(path.read_bytes(), "", None)
+    rows = pd.DataFrame([MEAN, MEAN + 9, [np.nan, 0, 0]], list("abc")).convert_dtypes()
+    assert design.accept(rows).to_dict() == {"a": False, "b": True, "c": False}
+    assert design.accept(rows.iloc[1]) is True and design.sensitivity(MEAN) == 1
+    assert isinstance(design, ssppy.OptimalDesign) and "Mahalanobis" in str(design)
+    assert design.plot().axes[0].get_xlabel() == "Mahalanobis distance"
+    pyplot.close("all")
+    with pytest.raises(ssppy.DataError, match="each of the 3 covariates"):
+        design.accept(np.zeros((3, 2)))
+
+
+def test_threads_leave_the_warning_filters_alone():
+    before = list(warnings.filters)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda alpha: d_optimal_design(stats.norm(), alpha, 1), np.linspace(0.1, 0.9, 8)))
+    assert warnings.filters == before
