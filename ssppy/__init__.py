@@ -1,5 +1,6 @@
 """Regression on data too large to fit whole."""
 
+from ssppy.bayes.posterior import Posterior
 from ssppy.bayes.priors import HierarchicalPrior, NormalPrior, QNormalPrior
 from ssppy.coresets.coreset import coreset
 from ssppy.coresets.result import Coreset
@@ -7,13 +8,16 @@ from ssppy.coresets.screen_variables import screen_variables
 from ssppy.data.scanning import scan
 from ssppy.data.threads import settings
 from ssppy.designs.d_optimal_design import d_optimal_design
+from ssppy.designs.optimal_design import OptimalDesign
 from ssppy.designs.result import DesignFit, Selection
 from ssppy.designs.ssp_lm import ssp_lm
 from ssppy.errors import DataError, FitError, FormulaError, SsppyError, SsppyWarning
 from ssppy.merge_reduce.mr_regression import mr_regression
 from ssppy.replay.stream import RStream
 from ssppy.results.compare import compare
+from ssppy.sketches.fit import SketchFit
 from ssppy.sketches.raproj import raproj
+from ssppy.sketches.result import Sketch
 from ssppy.subsampling.rare_result import RareFeatureFit
 from ssppy.subsampling.result import SubsampleFit
 from ssppy.subsampling.ssp_glm import ssp_glm
@@ -30,10 +34,14 @@ __all__ = [
     "FormulaError",
     "HierarchicalPrior",
     "NormalPrior",
+    "OptimalDesign",
+    "Posterior",
     "QNormalPrior",
     "RStream",
     "RareFeatureFit",
     "Selection",
+    "Sketch",
+    "SketchFit",
     "SsppyError",
     "SsppyWarning",
     "SubsampleFit",

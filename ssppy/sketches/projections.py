@@ -10,38 +10,42 @@ from scipy import linalg, sparse
 from ssppy.sampling.uniforms import RowUniforms
 
 SPARSE_ENTRIES = 8
-_CACHED_ROWS = 16_384
+_CACHED_ROWS = 16_384  # rows whose sparse matrix stays in the processor's cache
 _SIGN_CELLS = 131_072  # signs unpacked at a time: they must stay in the processor's cache
 _SIDE = 64
 _HADAMARD = linalg.hadamard(_SIDE).astype(float)
 _TILE, _TILE_COLUMNS, _TILE_BITS = _SIDE**2, 8, 40
 
 
-class Piece(NamedTuple):
-    """The usable rows of a chunk. Its columns are ones, then `numbers`, then each lookup's cells."""
+class ChunkRows(NamedTuple):
+    """The usable rows of a chunk. The columns are ones, then `numbers`, then an indicator for each lookup's cells."""
 
     span: range  # the chunk's positions
-    kept: np.ndarray | None
+    kept: np.ndarray | None  # the usable rows' places in the chunk, or None for all
     numbers: list[np.ndarray]
     lookups: list[tuple[np.ndarray, np.ndarray | None, int]]  # cells, multiplier, and the number of cells
-    scale: np.ndarray | None  # multiplies every column
+    scale: np.ndarray | None  # the root of each row's weight
 
     @property
     def n(self) -> int:
         return len(self.span if self.kept is None else self.kept)
 
+    @property
+    def width(self) -> int:
+        return 1 + len(self.numbers) + sum(count for _, _, count in self.lookups)
+
     def uniforms(self, stream: RowUniforms, per_row: int = 1) -> np.ndarray:
         drawn = stream.generator_at(self.span.start, per_row).random((len(self.span), per_row))
         return drawn if self.kept is None else drawn[self.kept]
 
-    def parts(self, length: int) -> Iterator["Piece"]:
-        """At least one, each spanning at most `length` positions."""
+    def parts(self, length: int) -> Iterator["ChunkRows"]:
+        """At least one part, each spanning at most `length` positions."""
         for start in range(0, max(len(self.span), 1), length):
             rows, kept = slice(start, start + length), None
             if self.kept is not None:
                 rows = slice(*np.searchsorted(self.kept, [start, start + length]))
                 kept = self.kept[rows] - start
-            yield Piece(
+            yield ChunkRows(
                 self.span[start : start + length],
                 kept,
                 [column[rows] for column in self.numbers],
@@ -53,49 +57,79 @@ class Piece(NamedTuple):
         return values if self.scale is None else values * self.scale
 
 
-# Each returns the transpose of S times the piece's columns.
-SketchMatrix = Callable[[Piece, RowUniforms, int], np.ndarray]
+# Each returns the transpose of S times the rows' columns: columns by `size`.
+SketchMatrix = Callable[[ChunkRows, RowUniforms, int], np.ndarray]
 
 
-def sign_embedding(entries: int, piece: Piece, stream: RowUniforms, size: int) -> np.ndarray:
-    """Each row is added, with a random sign, to one row in each of `entries` bands. CountSketch has one."""
-    entries = min(entries, size)
-    parts = [piece] if entries == 1 else piece.parts(max(_CACHED_ROWS, 4 * size))
-    return functools.reduce(np.add, (_embedded(entries, part, stream, size) for part in parts))
+def count_sketch(rows: ChunkRows, stream: RowUniforms, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each row is added, with a random sign, to one of `size` buckets. Also returns each bucket's count of rows.
 
+    A last sum follows the buckets: the rank check, in which every row has a continuous random weight. Columns can
+    cancel in buckets by chance, but in that sum only if they are collinear in the data.
+    """
+    sums = np.empty((rows.width, size + 1))
+    check_weights = rows.uniforms(stream)[:, 0]
+    check_weights *= 2.0 * size
+    signed_buckets = check_weights.astype(np.intp)  # twice the bucket, plus 1 for a minus sign
+    check_weights -= signed_buckets
+    check_weights -= 0.5
+    check_weights = rows.scaled(check_weights)
+    plus, minus = np.bincount(signed_buckets, minlength=2 * size).reshape(size, 2).T
 
-def _embedded(entries: int, piece: Piece, stream: RowUniforms, size: int) -> np.ndarray:
-    n, edges = piece.n, np.arange(entries + 1, dtype=np.int32) * size // entries
-    drawn = piece.uniforms(stream, entries)
-    drawn *= 2.0 * np.diff(edges)
-    rows = drawn.astype(np.int32)
-    values = np.array([entries**-0.5, -(entries**-0.5)]).take(rows & 1, out=drawn, mode="clip")
-    if piece.scale is not None:
-        values *= piece.scale[:, None]
-    rows >>= 1
-    if entries > 1:
-        rows += edges[:-1]
-    starts = np.arange(0, entries * n + 1, entries, dtype=np.int32)
-    embedding = sparse.csc_array((values.ravel(), rows.ravel(), starts), shape=(size, n))
-    columns = [np.ones(n), *piece.numbers]
-    if entries == 1:
-        # Column by column, so that none is copied. A list of coordinates has the tightest loop for that.
-        listed = embedding.tocoo(copy=False)
-        parts = [np.array([listed @ column for column in columns]).reshape(len(columns), size)]
+    def add_up(values: np.ndarray, out: np.ndarray) -> None:
+        by_sign = np.zeros(2 * size)
+        np.add.at(by_sign, signed_buckets, rows.scaled(values.astype(float, copy=False)))
+        out[:-1], out[-1] = by_sign[::2] - by_sign[1::2], check_weights @ values
+
+    if rows.scale is None:
+        sums[0, :-1], sums[0, -1] = plus - minus, check_weights.sum()
     else:
-        parts = [(embedding @ np.array(columns, float).T).T]
-    for cells, multiplier, count in piece.lookups:
-        places = cells.astype(np.intp)[:, None] * size + rows
+        add_up(np.ones(rows.n), sums[0])
+    for column, out in zip(rows.numbers, sums[1:]):
+        add_up(column, out)
+    if rows.lookups:
+        signs, buckets = rows.scaled(1.0 - 2.0 * (signed_buckets & 1)), signed_buckets >> 1
+        start = 1 + len(rows.numbers)
+        for cells, multiplier, count in rows.lookups:
+            values, weights = (each if multiplier is None else each * multiplier for each in (signs, check_weights))
+            places = cells.astype(np.intp) * size + buckets
+            sums[start : start + count, :-1] = np.bincount(places, values, count * size).reshape(count, size)
+            sums[start : start + count, -1] = np.bincount(cells, weights, count)
+            start += count
+    return sums, plus + minus
+
+
+def sparse_signs(rows: ChunkRows, stream: RowUniforms, size: int) -> np.ndarray:
+    """The sketch's rows form eight bands. Each row of the data is added, with a random sign, to one row of each."""
+    parts = rows.parts(max(_CACHED_ROWS, 4 * size))
+    return functools.reduce(np.add, (_sparse_signs(min(SPARSE_ENTRIES, size), part, stream, size) for part in parts))
+
+
+def _sparse_signs(bands: int, rows: ChunkRows, stream: RowUniforms, size: int) -> np.ndarray:
+    n, edges = rows.n, np.arange(bands + 1, dtype=np.int32) * size // bands
+    drawn = rows.uniforms(stream, bands)
+    drawn *= 2.0 * np.diff(edges)
+    targets = drawn.astype(np.int32)  # twice the place in the band, plus 1 for a minus sign
+    values = np.array([bands**-0.5, -(bands**-0.5)]).take(targets & 1, out=drawn, mode="clip")
+    if rows.scale is not None:
+        values *= rows.scale[:, None]
+    targets >>= 1
+    targets += edges[:-1]
+    starts = np.arange(0, bands * n + 1, bands, dtype=np.int32)
+    matrix = sparse.csc_array((values.ravel(), targets.ravel(), starts), shape=(size, n))
+    parts = [(matrix @ np.array([np.ones(n), *rows.numbers], float).T).T]
+    for cells, multiplier, count in rows.lookups:
+        places = cells.astype(np.intp)[:, None] * size + targets
         added = values if multiplier is None else values * multiplier[:, None]
         parts.append(np.bincount(places.ravel(), added.ravel(), count * size).reshape(count, size))
     return np.concatenate(parts)
 
 
-def rademacher(piece: Piece, stream: RowUniforms, size: int) -> np.ndarray:
+def rademacher(rows: ChunkRows, stream: RowUniforms, size: int) -> np.ndarray:
     """Every entry is an independent sign: one random bit."""
     words = -(-size // 64)
-    step, dense = max(16, _SIGN_CELLS // size), np.zeros((size, 1 + len(piece.numbers)))
-    by_cell, buffer = [np.zeros((count, size)) for _, _, count in piece.lookups], np.empty((step, size))
+    step, dense = max(16, _SIGN_CELLS // size), np.zeros((size, 1 + len(rows.numbers)))
+    by_cell, buffer = [np.zeros((count, size)) for _, _, count in rows.lookups], np.empty((step, size))
 
     def signs(packed: np.ndarray) -> np.ndarray:
         bits = np.unpackbits(packed, axis=1, count=size).view(np.int8)
@@ -106,7 +140,7 @@ def rademacher(piece: Piece, stream: RowUniforms, size: int) -> np.ndarray:
         buffer[: len(small)] = small
         return buffer[: len(small)]
 
-    for part in piece.parts(256 * step):
+    for part in rows.parts(256 * step):
         raw = stream.generator_at(part.span.start, words).bit_generator.random_raw((len(part.span), words))
         drawn = (raw if part.kept is None else raw[part.kept]).astype("<u8", copy=False).view(np.uint8)
         scale = part.scaled(np.full(part.n, size**-0.5))
@@ -122,24 +156,25 @@ def rademacher(piece: Piece, stream: RowUniforms, size: int) -> np.ndarray:
             )
             # Runs of rows in one cell, none longer than the buffer.
             starts = np.union1d(np.unique(cells[order], return_index=True)[1], range(0, part.n, step))
-            for rows in np.split(order, starts[1:]) if part.n else ():
-                total[cells[rows[0]]] += values[rows] @ as_floats(signs(drawn[rows]))
+            for run in np.split(order, starts[1:]) if part.n else ():
+                total[cells[run[0]]] += values[run] @ as_floats(signs(drawn[run]))
     return np.concatenate([dense.T, *by_cell])
 
 
-def hadamard(piece: Piece, stream: RowUniforms, size: int) -> np.ndarray:
+def hadamard(rows: ChunkRows, stream: RowUniforms, size: int) -> np.ndarray:
     """Random signs, then `size` random rows of a Hadamard matrix longer than any data.
 
-    Its entry is the product of one for the place within a tile of rows and one for the tile's number.
+    The matrix is a Kronecker product. So each tile of 4,096 positions is transformed on its own, by two products
+    with the 64 by 64 Hadamard matrix, and added with a sign that follows from the bits of the tile's number.
     """
     chosen = RowUniforms((*stream.seed, 1)).generator_at(0)
     within, across = (
         chosen.integers(_TILE, size=size),
         chosen.integers(2, size=(size, _TILE_BITS), dtype=bool),
     )
-    signs = piece.scaled(np.copysign(size**-0.5, piece.uniforms(stream)[:, 0] - 0.5))
-    positions = piece.span.start + (np.arange(piece.n) if piece.kept is None else piece.kept)
-    total = np.zeros((1 + len(piece.numbers) + sum(count for _, _, count in piece.lookups), size))
+    signs = rows.scaled(np.copysign(size**-0.5, rows.uniforms(stream)[:, 0] - 0.5))
+    positions = rows.span.start + (np.arange(rows.n) if rows.kept is None else rows.kept)
+    total = np.zeros((rows.width, size))
     tile, half = np.empty((2, _TILE_COLUMNS, _TILE))
 
     def transform(count: int) -> np.ndarray:
@@ -147,23 +182,26 @@ def hadamard(piece: Piece, stream: RowUniforms, size: int) -> np.ndarray:
         np.matmul(_HADAMARD, half[:count].reshape(-1, _SIDE, _SIDE), out=tile[:count].reshape(-1, _SIDE, _SIDE))
         return tile[:count].take(within, axis=1) * flips
 
-    columns = [np.ones(piece.n), *piece.numbers]
-    for number in range(piece.span.start // _TILE, -(-piece.span.stop // _TILE)):
-        rows = slice(*np.searchsorted(positions, [number * _TILE, (number + 1) * _TILE]))
-        places, own = positions[rows] - number * _TILE, signs[rows]
+    columns = [np.ones(rows.n), *rows.numbers]
+    for number in range(rows.span.start // _TILE, -(-rows.span.stop // _TILE)):
+        in_tile = slice(*np.searchsorted(positions, [number * _TILE, (number + 1) * _TILE]))
+        places, tile_signs = positions[in_tile] - number * _TILE, signs[in_tile]
         flips = 1.0 - 2.0 * (across[:, np.flatnonzero(number >> np.arange(_TILE_BITS) & 1)].sum(axis=1) & 1)
         for first in range(0, len(columns), _TILE_COLUMNS):
             some = columns[first : first + _TILE_COLUMNS]
             for column, out in zip(some, tile):
                 if len(places) == _TILE:
-                    np.multiply(column[rows], own, out=out)
+                    np.multiply(column[in_tile], tile_signs, out=out)
                 else:
                     out[:] = 0
-                    out[places] = column[rows] * own
+                    out[places] = column[in_tile] * tile_signs
             total[first : first + len(some)] += transform(len(some))
         done = len(columns)
-        for cells, multiplier, count in piece.lookups:
-            values, codes = own if multiplier is None else own * multiplier[rows], cells[rows].astype(np.intp)
+        for cells, multiplier, count in rows.lookups:
+            values, codes = (
+                tile_signs if multiplier is None else tile_signs * multiplier[in_tile],
+                cells[in_tile].astype(np.intp),
+            )
             for first in range(0, count, _TILE_COLUMNS):
                 width = min(_TILE_COLUMNS, count - first)
                 if (here := np.flatnonzero((codes >= first) & (codes < first + width))).size:
@@ -172,13 +210,3 @@ def hadamard(piece: Piece, stream: RowUniforms, size: int) -> np.ndarray:
                     total[done + first : done + first + width] += transform(width)
             done += count
     return total
-
-
-def witness(piece: Piece, stream: RowUniforms) -> np.ndarray:
-    """One more row, with continuous weights: it cancels only where the data's own columns do."""
-    weights = piece.scaled(piece.uniforms(RowUniforms((*stream.seed, 2)))[:, 0] - 0.5)
-    sums = [
-        np.bincount(cells, weights if multiplier is None else weights * multiplier, count)
-        for cells, multiplier, count in piece.lookups
-    ]
-    return np.concatenate([[weights.sum(), *(np.dot(weights, column) for column in piece.numbers)], *sums])

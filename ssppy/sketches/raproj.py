@@ -1,4 +1,4 @@
-"""raproj."""
+"""The public function `raproj`."""
 
 import warnings
 from collections.abc import Mapping
@@ -36,18 +36,34 @@ def raproj(
 
     Parameters
     ----------
-    data : A pandas, polars or Arrow table, a matrix, a path or glob, ``ssppy.scan(...)``, or a Dask frame.
-    epsilon : Up to 0.5. Take enough rows for a residual sum of squares within 1 + epsilon of the best.
-    obs_sketch : The number of rows, in place of `epsilon`.
-    affine : Whether the table starts with x0, the sketch of the intercept's column of ones.
-    method : "R" (Rademacher), "S" (subsampled Hadamard), "C" (CountSketch; the fastest), or "sparse",
-        which is fast too and keeps columns that rest on few rows.
-    formula : Sketch this model's columns, with factors and transforms, rather than the data's own.
-    weights : Prior weights, as a column's name or an array.
-    subset : A boolean mask, or a condition such as ``"origin == 'JFK'"``.
-    contrasts : Such as ``{"g": "contr.sum"}``.
-    rng : Whatever ``numpy.random.default_rng`` takes.
-    progress : Whether to show a progress bar. By default one appears on long work.
+    data : table, matrix or path
+        A pandas, polars or Arrow table, a matrix, a path or glob, ``ssppy.scan(...)``, or a Dask frame.
+    epsilon : float, optional
+        Up to 0.5. Take enough rows for a residual sum of squares within 1 + epsilon of the best.
+    obs_sketch : int, optional
+        The number of rows, in place of `epsilon`.
+    affine : bool
+        Whether the table starts with x0, the sketch of the intercept's column of ones.
+    method : {"R", "S", "C", "sparse"}
+        Rademacher; subsampled Hadamard; CountSketch, the fastest; or sparse signs, which is fast too and keeps
+        columns that rest on few rows.
+    formula : str, optional
+        Sketch this model's columns, with factors and transforms, rather than the data's own.
+    weights : str or array_like, optional
+        Prior weights, as a column's name or an array.
+    subset : str or array_like, optional
+        A boolean mask, or a condition such as ``"origin == 'JFK'"``.
+    contrasts : dict, optional
+        Such as ``{"g": "contr.sum"}``.
+    rng : int or numpy.random.Generator, optional
+        Whatever ``numpy.random.default_rng`` takes.
+    progress : bool, optional
+        Whether to show a progress bar. By default one appears on long work.
+
+    Returns
+    -------
+    Sketch
+        Its `data` is the small table, and `fit` and `posterior` model it.
 
     Examples
     --------
@@ -88,7 +104,13 @@ def raproj(
             dataset = _as_numbers(dataset)
         elif dataset.variables.intercept and not affine:
             raise SsppyError("affine=False, but the formula has an intercept. Add - 1 to the formula.")
-        return Sketch(sketch_of(dataset, method, size, stream), dataset, call, affine, tuple(notes))
+        return Sketch(
+            sketched=sketch_of(dataset, method, size, stream),
+            dataset=dataset,
+            model_call=call,
+            affine=affine,
+            notes=tuple(notes),
+        )
 
 
 def _as_numbers(dataset: Dataset) -> Dataset:

@@ -7,6 +7,7 @@ import pytest
 import statsmodels.api as sm
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import linalg
 
 import ssppy
 from ssppy import mr_regression, raproj
@@ -101,12 +102,24 @@ def test_fit_is_least_squares_on_the_table_at_the_full_datas_scale(method):
     by_hand = sm.OLS(table.y, table[["x0", "x", "z"]]).fit()
     np.testing.assert_allclose(fit.coef - [1e8, 0, 0], by_hand.params, atol=1e-6)
     np.testing.assert_allclose(fit.cov_sampling, by_hand.cov_params(), rtol=1e-5)
-    np.testing.assert_allclose(fit.cov, fit.cov_sampling * (1 + 997 / 8997))
+    # Unequal variances can only add to the covariance that equal ones give.
+    ratios = linalg.eigvalsh(fit.cov, fit.cov_sampling * (1 + 997 / 8997))
+    assert ratios.min() > 1 - 1e-9 and ratios.max() < 1.4
     assert fit.sigma == pytest.approx(exact.sigma, rel=0.08)
     assert fit.rsquared == pytest.approx(exact.rsquared, abs=0.08)
     assert_same_fit(sketch.fit("y ~ x0 + x + z - 1"), fit)
     assert_same_fit(sketch.fit("y ~ ."), fit)
     np.testing.assert_allclose(fit.predict(), fit.predict(data[["x", "z"]]))
+
+
+@pytest.mark.parametrize("options", [{}, {"formula": "y ~ x + z"}])
+def test_a_dot_takes_in_x0_as_it_does_in_r(options):
+    sketch = raproj(NUMBERS, obs_sketch=100, rng=1, **options)
+    assert_same_fit(sketch.fit("y ~ . - 1"), sketch.fit("y ~ x + z"))
+    for formula in ("y ~ . - 1 - x0", "y ~ . - x0"):
+        assert_same_fit(sketch.fit(formula), sketch.fit("y ~ x + z - 1"))
+    without = raproj(NUMBERS, obs_sketch=100, affine=False, rng=1)
+    assert list(without.fit("y ~ . - 1").coef.index) == ["x", "z"]
 
 
 def test_some_of_a_formulas_terms_can_be_fitted():
@@ -146,7 +159,7 @@ def test_pickles_without_the_data_and_shows_text_as_text():
     sketch = raproj(NUMBERS.rename(columns={"z": "<i>"}), obs_sketch=50, rng=1)
     assert "&lt;i&gt;" in sketch._repr_html_()
     saved = pickle.dumps(sketch)
-    assert len(saved) < 6000
+    assert len(saved) < NUMBERS.memory_usage().sum() / 25
     assert_same_fit(pickle.loads(saved).fit("y ~ ."), pickle.loads(pickle.dumps(sketch.fit("y ~ ."))))
 
 
