@@ -12,9 +12,13 @@ from ssppy.designs.optimal_design import OptimalDesign
 from ssppy.designs.result import DesignFit, Selection
 from ssppy.designs.ssp_lm import ssp_lm
 from ssppy.errors import DataError, FitError, FormulaError, SsppyError, SsppyWarning
+from ssppy.exact.glm import glm
+from ssppy.exact.result import ExactFit
 from ssppy.merge_reduce.mr_regression import mr_regression
+from ssppy.merge_reduce.result import BlockFit
 from ssppy.replay.stream import RStream
 from ssppy.results.compare import compare
+from ssppy.results.fit import Fit
 from ssppy.sketches.fit import SketchFit
 from ssppy.sketches.raproj import raproj
 from ssppy.sketches.result import Sketch
@@ -27,9 +31,12 @@ from ssppy.subsampling.ssp_relogit import ssp_relogit
 from ssppy.subsampling.ssp_softmax import ssp_softmax
 
 __all__ = [
+    "BlockFit",
     "Coreset",
     "DataError",
     "DesignFit",
+    "ExactFit",
+    "Fit",
     "FitError",
     "FormulaError",
     "HierarchicalPrior",
@@ -48,6 +55,7 @@ __all__ = [
     "compare",
     "coreset",
     "d_optimal_design",
+    "glm",
     "mr_regression",
     "raproj",
     "scan",

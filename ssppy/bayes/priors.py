@@ -12,7 +12,6 @@ from ssppy.matrix.design import Design
 from ssppy.options import check_choice, check_range
 from ssppy.records import record
 from ssppy.results.stored import to_bytes, unpickle
-from ssppy.solvers.reduced import spans_of
 
 Q_RANGE = 1.0, 10.0
 PerCoefficient = float | Mapping[str, float]
@@ -151,7 +150,7 @@ class HierarchicalPrior(Prior):
 
     def groups(self, design: Design) -> list[PriorGroup]:
         expansion = design.expansion()
-        tables = [expansion[span] for span in spans_of(design)]
+        tables = [expansion[span] for span in design.spans]
         of_term = {
             term: [table for table in tables if table[:, columns].any()]
             for term, columns in design.term_columns.items()

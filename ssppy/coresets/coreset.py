@@ -12,7 +12,6 @@ from ssppy.coresets.result import Coreset
 from ssppy.designs.exchange import inverse_of
 from ssppy.errors import SsppyError
 from ssppy.formula.dataset import open_dataset
-from ssppy.inference.solver import without_aliased
 from ssppy.likelihoods.model import Model, Response
 from ssppy.matrix.block import Block, Quadratic
 from ssppy.options import check_choice, check_count, check_range, public
@@ -20,6 +19,7 @@ from ssppy.results.summary import call_text
 from ssppy.sampling.draw import DrawSeed, solve_scale
 from ssppy.sampling.stage import Stage
 from ssppy.sampling.uniforms import RowUniforms, generator
+from ssppy.solvers.least_squares import without_aliased
 from ssppy.solvers.rows import AllRows, Sample, predictors
 from ssppy.subsampling import pipeline
 from ssppy.subsampling.pipeline import Population, has_classes

@@ -9,11 +9,12 @@ from scipy import optimize, sparse, special
 from ssppy.coresets.lq import Lq, LqSolver
 from ssppy.coresets.root_poisson import BoundedSolver, RootPoisson
 from ssppy.inference.linear import LinearSolver
+from ssppy.inference.quantile import QuantileSolver
 from ssppy.inference.solver import Solver
-from ssppy.likelihoods.glm import glm_for
+from ssppy.likelihoods.families import glm_for
 from ssppy.likelihoods.model import Model, Response
+from ssppy.likelihoods.quantile import Quantile
 from ssppy.records import record
-from ssppy.solvers.quantile import Quantile, QuantileSolver
 from ssppy.solvers.rows import Sample
 
 
@@ -80,7 +81,7 @@ class Poisson(CoresetLoss):
     bound: float
 
     def likelihood(self) -> tuple[Model, type[Solver]]:
-        return RootPoisson(int(self.power), self.bound), BoundedSolver
+        return RootPoisson.of(self.power, self.bound), BoundedSolver
 
     def losses(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
         losses = eta**self.power - self.power * special.xlogy(y, eta) + special.gammaln(y + 1)

@@ -4,18 +4,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ssppy.errors import FitError
 from ssppy.inference.estimate import Estimate
 from ssppy.inference.linear import residuals_of
-from ssppy.inference.robust import robust_cov
-from ssppy.inference.sandwich import Influence
-from ssppy.inference.solver import Solver
+from ssppy.inference.quantile import spread_of
+from ssppy.inference.sandwich import Influence, meat_of_rows, sandwich
+from ssppy.inference.solver import NonSmoothSolver
 from ssppy.likelihoods.model import Model, Response
-from ssppy.solvers.descent import descend
-from ssppy.solvers.quantile import spread_of
-from ssppy.solvers.rows import AllRows, Rows, Sample
+from ssppy.records import record
+from ssppy.solvers.damped import inverse
+from ssppy.solvers.maximum import Search
+from ssppy.solvers.objective import evaluate
+from ssppy.solvers.rows import Rows, Sample
 
 
+@record("lq")
 @dataclass(frozen=True)
 class Lq(Model):
     """The curvature is infinite at a residual of 0. A fit rounds that corner off, over a width of `rounding`.
@@ -44,16 +46,19 @@ class Lq(Model):
         return (((self.q - 1) * squares + corner) * (squares + corner) ** (self.q / 2 - 2))[None]
 
 
-class LqSolver(Solver):
+@record("lq solver")
+class LqSolver(NonSmoothSolver):
     model: Lq
 
     def _spread(self, sample: Sample, coef: np.ndarray) -> float:
         y = sample.observed.y
         return max(spread_of(residuals_of(sample, coef), y - np.median(y)), 1e-12 * np.abs(y).max())
 
-    def _minimise(self, rows: Rows, guide: Sample, coef: np.ndarray, widest: int) -> np.ndarray:
+    def _minimise(self, rows: Rows, sample: Sample, coef: np.ndarray, widest: int) -> np.ndarray:
+        """Round the corner off less and less, from 10^-`widest` of the residuals' spread."""
         for digits in range(widest, 8):
-            coef = descend(replace(self.model, rounding=self._spread(guide, coef) / 10**digits), rows, coef)[0]
+            model = replace(self.model, rounding=self._spread(sample, coef) / 10**digits)
+            coef = Search(model, rows, sample).descend(coef).coef
         return coef
 
     def _widened(self, sample: Sample, coef: np.ndarray, n: int) -> Lq:
@@ -66,11 +71,11 @@ class LqSolver(Solver):
         return Influence.at(self._widened(sample, coef, len(sample)), sample, coef, weights, leverage_power)
 
     def tilted(self, sample: Sample, start: np.ndarray, tilt: np.ndarray) -> np.ndarray:
-        try:
-            return descend(replace(self.model, rounding=self._spread(sample, start) / 100), sample, start, tilt=tilt)[0]
-        except FitError:
-            return start
+        rounded = replace(self, model=replace(self.model, rounding=self._spread(sample, start) / 100))
+        return rounded._penalised_fit(sample, start, 0.0, tilt, tolerance=1e-8, max_steps=30)
 
-    def finish(self, rows: AllRows, guide: Sample, start: np.ndarray, n: int, robust: bool) -> Estimate:
-        coef = self._minimise(rows, guide, start, 3)
-        return Estimate(rows.basis, coef, robust_cov(self._widened(guide, coef, n), rows, coef))
+    def fit_all(self, rows: Rows, sample: Sample, n: int) -> Estimate:
+        coef = self._minimise(rows, sample, self.fit(sample), 3)
+        model = self._widened(sample, coef, n)
+        bread = inverse(evaluate(model, rows, coef).hessian)
+        return Estimate(rows.basis, coef, sandwich(bread, meat_of_rows(model, rows, coef, bread, "HC0"), "HC0", n))

@@ -10,7 +10,7 @@ from ssppy.data.source import add
 from ssppy.formula.frame import Frame
 from ssppy.formula.shared_pass import Fold
 from ssppy.inference.estimate import Estimate
-from ssppy.matrix.basis import independent_columns
+from ssppy.matrix.rank import independent_columns
 from ssppy.records import record
 from ssppy.sampling.stage import InclusionProbability, Stage
 from ssppy.sampling.survey import PilotChances

@@ -17,7 +17,7 @@ from ssppy.errors import SsppyError
 from ssppy.formula.dataset import Dataset, open_dataset
 from ssppy.formula.shared_pass import NO_FOLD, together
 from ssppy.inference.linear import LinearSolver
-from ssppy.likelihoods.glm import glm_for
+from ssppy.likelihoods.families import glm_for
 from ssppy.options import check_choice, check_count, public
 from ssppy.results.sections import usage_notes
 from ssppy.results.summary import call_text

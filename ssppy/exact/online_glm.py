@@ -1,79 +1,58 @@
-"""A GLM's rows in brief: the weighted least-squares problem that has its fit and its information.
+"""More rows for a GLM whose earlier rows are gone.
 
-New rows then count by their own likelihood, and the old by this quadratic.
+Those count by the quadratic approximation to their likelihood at their own fit, held as a least-squares problem.
 """
 
-from functools import partial
-
 import numpy as np
+from scipy import linalg
 
 from ssppy.data.source import add
 from ssppy.errors import FitError
+from ssppy.exact.smooth import Passes
 from ssppy.formula.dataset import Dataset
-from ssppy.formula.frame import Frame
 from ssppy.formula.level_counts import LevelCounts
-from ssppy.likelihoods.glm import Glm
+from ssppy.likelihoods.model import Model
 from ssppy.matrix.basis import Basis
-from ssppy.solvers.least_squares import factor_of, stacked, surveyed
-from ssppy.solvers.newton import evaluate
-from ssppy.solvers.reduced import Reduced, Solved
+from ssppy.matrix.rank import square_root
+from ssppy.solvers.least_squares import exact_factor
+from ssppy.solvers.newton import Derivatives, minimise
+from ssppy.solvers.reduced import Reduced
 from ssppy.solvers.rows import AllRows
 
-_MOST_STEPS, _TOLERANCE = 60, 1e-12
+
+def quadratic_of(basis: Basis, counts: LevelCounts, coef: np.ndarray, information: np.ndarray, rss: float) -> Reduced:
+    """The least-squares problem that has this fit, this `information` in the columns of Z, and this minimum."""
+    root = square_root(information)
+    matrix = np.block([[root, (root @ (basis.mix @ coef))[:, None]], [np.zeros(len(root)), np.sqrt(rss)]])
+    if basis.rotation is not None:
+        own = slice(len(basis.rotation))
+        matrix[:, own] = np.linalg.solve(basis.rotation.T, matrix[:, own].T).T
+    return Reduced(basis.design, counts, matrix, np.append(basis.shift, 0))
 
 
-def working_factor(
-    model: Glm, dataset: Dataset, basis: Basis, coef: np.ndarray, level_counts: LevelCounts | None
-) -> Reduced:
-    """One step of iteratively reweighted least squares from `coef`, before it is solved."""
-    return factor_of(dataset, basis.design, level_counts, partial(_working, model, basis, coef))
-
-
-def _working(model: Glm, basis: Basis, coef: np.ndarray, frame: Frame) -> tuple[np.ndarray, np.ndarray]:
-    observed = model.observe(frame)
-    linear = np.concatenate([block.times(coef) for block in basis.blocks(frame)])
-    eta = (linear if observed.offset is None else linear + observed.offset)[None]
-    with np.errstate(all="ignore"):
-        curvature = np.maximum(model.curvature(eta)[0, 0], 1e-100)
-        return linear + model.score(eta, observed.y)[0] / curvature, observed.weighted(curvature)
-
-
-def renewed(model: Glm, earlier: Reduced, dataset: Dataset) -> Reduced:
-    """Two passes over the new rows for each Newton step."""
+def updated(model: Model, earlier: Reduced, dataset: Dataset) -> Reduced:
+    """The quadratic of all rows, at the fit in which the new ones count by their own likelihood."""
     dataset.fold(lambda frame: len(model.survey_classes(frame)), add, "Checking the response")
-    dataset, design, level_counts = surveyed(dataset, earlier.level_counts)
-    old = earlier.within(design)
-    old = old.shifted(np.append(old.shift[:-1], 0))
-    cells = Basis(design, old.shift[:-1], np.eye(old.matrix.shape[1] - 1), None, np.empty(0))
+    joint, _ = exact_factor(dataset, earlier, target=lambda frame: (np.zeros(len(frame)), None))
+    basis = joint.solve().basis
+    old = earlier.within(joint.design).shifted(np.append(basis.shift, 0)).matrix
+    x, y, passes = old[:, :-1] @ basis.mix, old[:, -1], Passes(model, AllRows(dataset, basis, model))
+    unit = earlier.solve().rss / earlier.level_counts.n if model.has_dispersion else 1.0
 
-    def on_cells(solved: Solved) -> np.ndarray:
-        coef = solved.basis.mix @ solved.coef
-        coef[0] += (cells.shift - solved.basis.shift) @ coef[1 : 1 + len(cells.shift)]
-        return coef
+    def objective(coef: np.ndarray) -> Derivatives:
+        at, residuals = passes(coef), y - x @ coef
+        loss, gradient = at.loss + residuals @ residuals / 2, at.gradient + x.T @ residuals
+        return Derivatives(loss, gradient, at.hessian + x.T @ x, unit, at.extra)
 
-    def loss(coef: np.ndarray) -> float:
-        new = evaluate(model, AllRows(dataset, cells, model), coef, order=1).loss
-        return new + np.sum((old.matrix @ np.append(coef, -1)) ** 2) / 2
-
-    coef, last_size = on_cells(old.solve()), np.inf
-    if not np.isfinite(before := loss(coef)):
+    start = linalg.lstsq(x, y, 1e-10)[0]
+    if not np.isfinite((at := objective(start)).loss):
         raise FitError("The fit so far gives some of the new rows a mean that is not valid. Fit all rows at once.")
-    for _ in range(_MOST_STEPS):
-        joint = stacked(earlier, working_factor(model, dataset, cells, coef, level_counts))
-        solved = joint.solve()
-        step = on_cells(solved) - coef
-        size = np.sum((joint.shifted(old.shift).matrix[:, :-1] @ step) ** 2)
-        if size <= _TOLERANCE * solved.rss / min(joint.level_counts.n, 10_000):
-            # Near a finite optimum the steps shrink ever faster. Running off, each is 1/e of the last.
-            if model.can_separate and 0.3 < size / last_size < 0.45:
-                break
-            return joint
-        for _ in range(60):
-            if (after := loss(coef + step)) <= before + 1e-11 * abs(before):
-                break
-            step /= 2
-        coef, before, last_size = coef + step, after, size
-    raise FitError(
-        "With the new rows the model has no finite fit, as when a new level has no events. "
-        "Pass them together with later rows, or fit all rows at once."
-    )
+    solution = minimise(objective, start, at, tolerance=1e-10)
+    if not (solution.converged and solution.settled):
+        raise FitError(
+            "With the new rows the model has no finite fit, as when a new level has no events. "
+            "Pass them together with later rows, or fit all rows at once."
+        )
+    sums, residuals = solution.at.extra, y - x @ solution.coef
+    information = sums.information + old[:, :-1].T @ old[:, :-1]
+    return quadratic_of(basis, joint.level_counts, solution.coef, information, sums.pearson + residuals @ residuals)

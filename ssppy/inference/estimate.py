@@ -1,17 +1,15 @@
-"""Coefficients with their covariance, and which of them the data can tell."""
+"""Coefficients with their covariance, and which of them are aliased or not estimable."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import linalg, sparse
 
-from ssppy.errors import FitError
-from ssppy.likelihoods.model import Model
-from ssppy.matrix.basis import Basis
+from ssppy.matrix.basis import Basis, stacked
 from ssppy.records import record
-from ssppy.solvers.rows import Sample, predictors
+from ssppy.solvers.damped import inverse
+from ssppy.solvers.maximum import stiffened
 
 ALIASED, NOT_ESTIMABLE = "aliased", "not estimable"
 
@@ -24,12 +22,12 @@ class Estimate:
     basis: Basis
     coef: np.ndarray
     cov: np.ndarray
-    flat: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))  # directions in which the fit runs off
+    flat: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))  # columns: the directions that tend to infinity
+    on_edge: bool = False  # whether some row's mean is at the end of its valid range
 
     @cached_property
     def to_original(self) -> Any:
-        k, each = len(self.coef) // len(self.basis), self.basis.to_original
-        return sparse.block_diag([each] * k, "csr") if sparse.issparse(each) else np.kron(np.eye(k), each)
+        return stacked(self.basis.to_original, len(self.coef) // len(self.basis))
 
     @cached_property
     def status(self) -> np.ndarray:
@@ -58,22 +56,10 @@ class Estimate:
         return (cov + cov.T) / 2
 
 
-def invert(model: Model, hessian: np.ndarray, guide: Sample) -> tuple[np.ndarray, np.ndarray]:
-    """The inverse information, and the directions left out of it because they hold none: separation."""
-    negligible = 1e-7 * guide.weights.mean()
-    try:
-        inverse = linalg.cho_solve(linalg.cho_factor(hessian), np.eye(len(hessian)))
-        if not model.can_separate or np.trace(inverse) * negligible * len(guide) < 1e-3:
-            return inverse, np.empty((0, 0))
-    except linalg.LinAlgError:
-        if not model.can_separate:
-            raise FitError("The model's information matrix is singular on these rows.") from None
-    ridge = 1e-12 * guide.weights.sum() * np.eye(len(guide.basis))
-    information, directions = linalg.eigh(hessian, np.kron(np.eye(model.k), guide.gram + ridge))
-    flat = information < 1e-3
-    for j in np.flatnonzero(flat):
-        flat[j] = information[j] <= negligible * np.max(predictors(guide.block, directions[:, j]) ** 2)
-    if flat.all():
-        raise FitError("The predictors separate the response perfectly in the rows used, so no fit exists.")
-    firm = directions[:, ~flat]
-    return (firm / information[~flat]) @ firm.T, directions[:, flat]
+def covariance(information: np.ndarray, flat: np.ndarray) -> np.ndarray:
+    """The inverse information, without the `flat` directions, about which there is none."""
+    if not flat.size:
+        return inverse(information)
+    cov = inverse(stiffened(information, flat))
+    cov -= flat @ (flat.T @ cov)
+    return cov - (cov @ flat) @ flat.T

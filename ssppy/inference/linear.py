@@ -6,7 +6,8 @@ import numpy as np
 
 from ssppy.inference.sandwich import Influence
 from ssppy.inference.solver import Solver
-from ssppy.solvers.newton import solve
+from ssppy.records import record
+from ssppy.solvers.least_squares import least_squares
 from ssppy.solvers.rows import Sample
 
 _POOLING = 5.0  # a row with leverage 1 / 5 or more takes the pooled variance alone
@@ -22,13 +23,10 @@ def residual_variance(sample: Sample, coef: np.ndarray) -> float:
     return float(mean_square * n / (n - len(coef))) if n > len(coef) else np.nan
 
 
+@record("linear solver")
 class LinearSolver(Solver):
     def fit(self, sample: Sample, start: np.ndarray | None = None) -> np.ndarray:
-        """The normal equations, solved again on their own residuals to win back lost digits."""
-        coef = np.zeros(len(sample.basis))
-        for _ in range(4):
-            coef += solve(sample.gram, sample.block.transposed_times(sample.weights * residuals_of(sample, coef)))
-        return coef
+        return least_squares(sample)
 
     def influence(self, sample: Sample, coef: np.ndarray, weights: np.ndarray, leverage_power: int = 1) -> Influence:
         """The sandwich. Without weights, a row's variance moves toward sigma² as its leverage grows.

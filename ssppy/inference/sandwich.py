@@ -1,63 +1,100 @@
-"""Covariances from each sampled row's influence on the fit."""
+"""The sandwich: bread @ meat @ bread, where the meat sums the outer products of the rows' scores."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import linalg, stats
 
 from ssppy.errors import FitError
-from ssppy.inference.estimate import invert
-from ssppy.likelihoods.model import Model
-from ssppy.solvers.rows import PairForms, Sample, outer, stacked_gram
+from ssppy.inference.estimate import covariance
+from ssppy.likelihoods.model import Model, Response
+from ssppy.matrix.block import Block
+from ssppy.matrix.rank import is_well_conditioned
+from ssppy.solvers.rows import PairForms, Rows, Sample, outer, predictors, stacked_gram
+from ssppy.solvers.separation import find_separation
 
-_MOST_LEVERAGE = 0.95
+COV_TYPES = ["nonrobust", "HC0", "HC1", "HC2", "HC3"]
+LEVERAGE_POWERS = {"HC2": 1, "HC3": 2}  # a squared score is divided by (1 - leverage) to this power
+_MOST_SAMPLED_LEVERAGE = 0.95
+
+
+def meat(
+    block: Block, scores: np.ndarray, others: np.ndarray | None = None, factor: np.ndarray | float = 1.0
+) -> np.ndarray:
+    """The sum over rows of `factor` times kron(scores, x) kron(others, x)'. Both are K by rows; by default the same."""
+    return stacked_gram(block, outer(scores * factor, scores if others is None else others), others is None)
+
+
+def _leverage(forms: PairForms, block: Block, scores: np.ndarray, curvature: np.ndarray) -> np.ndarray:
+    """Each row's leverage h = curvature · x' bread x; with several predictors, along the row's own score."""
+    bent = np.einsum("abn,bn->an", curvature, scores)
+    return forms.between(block, bent, scores) / (np.sum(scores**2, axis=0) + 1e-300)
+
+
+def meat_of_rows(model: Model, rows: Rows, coef: np.ndarray, inverse: np.ndarray, cov_type: str) -> np.ndarray:
+    """One pass. `inverse`, that of the expected information without the dispersion, gives the leverages."""
+    power = LEVERAGE_POWERS.get(cov_type, 0)
+    return rows.fold(partial(_corrected_meat, model, coef, PairForms(rows.basis, inverse) if power else None, power))
+
+
+def _corrected_meat(
+    model: Model, coef: np.ndarray, forms: PairForms | None, power: int, block: Block, response: Response
+) -> np.ndarray:
+    eta = predictors(block, coef, response.offset)
+    scores = response.weighted(model.score(eta, response.y))
+    if forms is None:
+        return meat(block, scores)
+    leverage = _leverage(forms, block, scores, response.weighted(model.curvature(eta)))
+    return meat(block, scores, factor=np.maximum(1 - leverage, 1e-8) ** -power)
+
+
+def sandwich(bread: np.ndarray, meat: np.ndarray, cov_type: str, n: int) -> np.ndarray:
+    """The covariance of a fit of all `n` rows."""
+    return bread @ meat @ bread * (n / max(n - len(bread), 1) if cov_type == "HC1" else 1)
 
 
 @dataclass(frozen=True)
 class Influence:
-    """A row moves the fit by `bread` @ kron(`scores`, x), times its sampling weight."""
+    """A sampled row moves the fit by `bread` @ kron(`scores`, x), times its sampling weight."""
 
     sample: Sample
     bread: np.ndarray
     flat: np.ndarray
-    scores: np.ndarray  # with prior weights and the correction for leverage
+    scores: np.ndarray  # K by rows, with prior weights and the correction for leverage
+    on_edge: bool = False
 
     @classmethod
     def at(
         cls, model: Model, sample: Sample, coef: np.ndarray, sampling_weights: np.ndarray, leverage_power: int = 1
     ) -> "Influence":
-        eta, observed = sample.eta(coef), sample.observed
+        eta, response = sample.eta(coef), sample.observed
         with np.errstate(all="ignore"):
-            scores = model.score(eta, observed.y)
-            curvature = observed.weighted(model.observed_curvature(eta, observed))
+            scores = model.score(eta, response.y)
+            curvature = response.weighted(model.observed_curvature(eta, response))
             hessian = stacked_gram(sample.block, curvature)
-            if curvature[0, 0].min() < 0:
-                curvature = observed.weighted(model.curvature(eta))
-                if np.linalg.eigvalsh(hessian)[0] <= 0:
+            room = np.minimum(eta - model.bounds[0], model.bounds[1] - eta).min() / (np.abs(eta).mean() + 1e-300)
+            if not model.canonical and curvature[0, 0].min() <= 0 and np.isfinite(hessian).all():
+                curvature = response.weighted(model.curvature(eta))
+                if not is_well_conditioned(hessian):
                     hessian = stacked_gram(sample.block, curvature)
         if not np.isfinite(hessian).all():
-            raise FitError("The fit gives some rows a mean that is not valid. Try a log or logit link.")
-        bread, flat = invert(model, hessian, sample)
-        shrunk = (1 - _leverage(sample, bread, scores, curvature)) ** leverage_power
-        return cls(sample, bread, flat, observed.weighted(scores) / sampling_weights / np.sqrt(shrunk))
+            raise FitError(f"The fit gives some rows a mean that is not valid ({model.describe()}).")
+        separation = find_separation(model, sample, sample, coef)
+        flat = separation.flat if separation else np.empty((0, 0))
+        bread = covariance(hessian, flat)
+        leverage = _leverage(PairForms(sample.basis, bread), sample.block, scores, curvature)
+        shrunk = (1 - np.clip(leverage, 0, _MOST_SAMPLED_LEVERAGE)) ** leverage_power
+        return cls(sample, bread, flat, response.weighted(scores) / sampling_weights / np.sqrt(shrunk), room < 1e-7)
 
     def cov(self, factor: np.ndarray | float = 1.0, other: "Influence | None" = None) -> np.ndarray:
         """The sum over rows of `factor` times this influence times the other's, transposed."""
-        right = other or self
-        meat = stacked_gram(self.sample.block, outer(self.scores * factor, right.scores), other is None)
-        return self.bread @ meat @ right.bread
+        return self.bread @ meat(self.sample.block, self.scores, other and other.scores, factor) @ (other or self).bread
 
     def cov_of_difference(self, other: "Influence", factor: np.ndarray | float) -> np.ndarray:
         """The sum over rows of the square of this influence less `factor` times the other's."""
         cross = self.cov(factor, other)
         return self.cov() - cross - cross.T + other.cov(factor**2)
-
-
-def _leverage(sample: Sample, bread: np.ndarray, scores: np.ndarray, curvature: np.ndarray) -> np.ndarray:
-    """The share of a row's residual that its own pull on the fit hides."""
-    bent = np.einsum("abn,bn->an", curvature, scores)
-    leverage = PairForms(sample.basis, bread).between(sample.block, bent, scores)
-    return np.clip(leverage / (np.sum(scores**2, axis=0) + 1e-300), 0, _MOST_LEVERAGE)
 
 
 def hausman_p_value(difference: np.ndarray, cov: np.ndarray, yardstick: np.ndarray) -> float:

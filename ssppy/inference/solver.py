@@ -1,43 +1,54 @@
-"""Fits of a smooth model: on a pilot, on a sample, and on all rows."""
+"""How a model is fitted on a pilot and on a sample, and what each sampled row's influence is."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from ssppy.errors import FitError
-from ssppy.inference.estimate import Estimate, invert
-from ssppy.inference.robust import robust_cov
+from ssppy.inference.estimate import Estimate
 from ssppy.inference.sandwich import Influence
+from ssppy.likelihoods.glm import Glm
 from ssppy.likelihoods.model import Model
-from ssppy.matrix.basis import independent_columns
-from ssppy.solvers.newton import maximise, null_start, require_converged
-from ssppy.solvers.rows import AllRows, Sample
+from ssppy.records import record
+from ssppy.solvers.maximum import Search, null_start
+from ssppy.solvers.objective import evaluate, penalised
+from ssppy.solvers.rows import Rows, Sample
+from ssppy.solvers.statsmodels_glm import statsmodels_fit
 
 _PILOT_RIDGE = 0.5  # in rows' worth of information
 
 
+@record("solver")
+@dataclass(frozen=True)
 class Solver:
-    """Newton's method. A model that is not smooth names another solver."""
+    """For a smooth likelihood, by Newton's method."""
 
-    def __init__(self, model: Model) -> None:
-        self.model = model
+    model: Model
+
+    def _penalised_fit(
+        self, sample: Sample, start: np.ndarray, ridge: np.ndarray | float, tilt: np.ndarray | float, **options: float
+    ) -> np.ndarray:
+        search = Search(
+            self.model, sample, sample, lambda c: penalised(evaluate(self.model, sample, c), c, ridge, tilt)
+        )
+        return search.descend(start, **options).coef  # type: ignore[arg-type]
 
     def pilot(self, sample: Sample) -> np.ndarray:
-        """A light ridge on the standardised columns makes this fit always exist."""
+        """A rough fit. A light ridge on the standardised columns makes it always exist."""
         model, start = self.model, null_start(self.model, sample)
-        per_row = np.einsum("kkn,n->k", model.curvature(sample.eta(start)), sample.weights) / len(sample)
+        null = np.broadcast_to(model.null_predictor(sample.observed)[:, None], (model.k, 1))
+        per_row = np.einsum("kkn->k", model.curvature(null)) * sample.weights.mean()
         ridge = np.outer(_PILOT_RIDGE * per_row, np.ones(len(sample.basis)))
         ridge[:, 0] *= 1e-9 if sample.basis.design.variables.intercept else 1
-        return maximise(model, sample, sample, start, ridge=ridge.ravel(), tolerance=1e-2, max_steps=30).coef
+        return self._penalised_fit(sample, start, ridge.ravel(), 0.0, tolerance=1e-2, max_steps=30)
 
     def fit(self, sample: Sample, start: np.ndarray | None = None) -> np.ndarray:
-        # A pilot can be wild for rows far from its own, and Newton's method comes down an exponential slowly.
-        null = null_start(self.model, sample)
+        """The weighted maximum of the likelihood. `start` is used if it is better than the null model."""
+        model, null = self.model, null_start(self.model, sample)
         with np.errstate(all="ignore"):
-            if start is None or not self._loss(sample, start) <= self._loss(sample, null):
-                start = null
-        return require_converged(maximise(self.model, sample, sample, self.model.first_fit(sample, start))).coef
-
-    def _loss(self, sample: Sample, coef: np.ndarray) -> float:
-        return self.model.loss(sample.eta(coef), sample.observed)
+            losses = [model.loss(sample.eta(each), sample.observed) for each in (null, start) if each is not None]
+        start = start if start is not None and losses[1] <= losses[0] else null
+        start = statsmodels_fit(model, sample, start) if isinstance(model, Glm) else start
+        return Search(model, sample, sample).maximum(start).coef
 
     def influence(self, sample: Sample, coef: np.ndarray, weights: np.ndarray, leverage_power: int = 1) -> Influence:
         """`weights` are the sampling weights. Squared scores are divided by (1 - h)^`leverage_power`: HC2 or HC3."""
@@ -45,25 +56,12 @@ class Solver:
 
     def tilted(self, sample: Sample, start: np.ndarray, tilt: np.ndarray) -> np.ndarray:
         """Move toward where the sample's gradient plus `tilt` vanishes."""
-        return maximise(self.model, sample, sample, start, tilt=tilt, tolerance=1e-8, max_steps=3).coef
-
-    def finish(self, rows: AllRows, guide: Sample, start: np.ndarray, n: int, robust: bool) -> Estimate:
-        """The exact fit of all rows, with statsmodels' covariance or, if `robust`, the HC0 sandwich."""
-        model = self.model
-        # A step of t standard errors leaves an error near t² / sqrt(N), so large data can stop sooner.
-        tolerance = float(np.clip((n / 1e8) ** 2, 1e-10, 1e-3))
-        solution = require_converged(maximise(model, rows, guide, start, tolerance=tolerance))
-        coef, sums = solution.coef, solution.sums
-        cov, flat = invert(model, sums.hessian, guide)
-        if robust:
-            cov = robust_cov(model, rows, coef, cov)
-        elif model.has_dispersion:
-            cov = cov * sums.pearson / max(sums.n - len(coef), 1)
-        return Estimate(rows.basis, coef, cov, flat)
+        return self._penalised_fit(sample, start, 0.0, tilt, tolerance=1e-8, max_steps=3)
 
 
-def without_aliased(sample: Sample) -> Sample:
-    kept = independent_columns(sample.gram)
-    if not len(kept):
-        raise FitError("Every column of the model is zero in the rows used.")
-    return sample.keeping(kept)
+class NonSmoothSolver(Solver):
+    """For a loss with a corner, whose fit of all rows is not Newton's."""
+
+    def fit_all(self, rows: Rows, sample: Sample, n: int) -> Estimate:
+        """The exact fit of all `n` `rows`, with its sandwich. `sample` is a weighted subsample of them."""
+        raise NotImplementedError

@@ -1,80 +1,96 @@
-"""Generalised linear models, on statsmodels' families and links."""
+"""Generalised linear models: a variance function and a link."""
 
-import warnings
 from collections.abc import Hashable, Sequence
-from copy import copy
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import special
 
-from ssppy.data.columns import Coded
-from ssppy.errors import DataError, SsppyError
+from ssppy.errors import DataError
 from ssppy.formula.frame import Frame
-from ssppy.formula.functions import is_text, number
+from ssppy.likelihoods.links import Link, LogLink, PowerLink, to_statsmodels
 from ssppy.likelihoods.model import Model, Response
-from ssppy.options import check_choice
-from ssppy.solvers.rows import Sample
-
-# statsmodels is imported inside functions: it takes half a second, and brings polars with it if that is installed.
-_BY_R_NAME = {
-    "binomial": "Binomial",
-    "quasibinomial": "Binomial",
-    "poisson": "Poisson",
-    "quasipoisson": "Poisson",
-    "Gamma": "Gamma",
-    "gaussian": "Gaussian",
-    "inverse.gaussian": "InverseGaussian",
-}
-_CANONICAL = {"Binomial": "Logit", "Poisson": "Log", "Gaussian": "Identity"}
-_FRACTION = "(between 0 and 1)"
-_DENSE_CELLS = 400_000  # statsmodels needs dense dummies; past this, look-ups are far cheaper
+from ssppy.records import record
 
 
-def glm_for(family: Any) -> "Glm":
-    """From one of R's names, or a statsmodels family."""
-    from statsmodels.genmod import families
+class RowTerms(NamedTuple):
+    """For each row: the loss, the score, and the observed and expected curvature."""
 
-    if isinstance(family, str):
-        name = check_choice("family", family, _BY_R_NAME)
-        family = getattr(families, _BY_R_NAME[name])()
-    else:
-        family = family() if isinstance(family, type) and issubclass(family, families.Family) else family
-        if not isinstance(family, families.Family):
-            raise SsppyError(f"family must be one of {list(_BY_R_NAME)} or a statsmodels family, not {family!r}.")
-        name = next((key for key, kind in _BY_R_NAME.items() if type(family).__name__ == kind), type(family).__name__)
-    if isinstance(family, families.Binomial):
-        # A family that statsmodels has fitted remembers that fit's numbers of trials.
-        return Binomial(families.Binomial(family.link, check_link=False), name)
-    return Glm(family, name)
+    loss: np.ndarray
+    score: np.ndarray
+    observed: np.ndarray
+    expected: np.ndarray
 
 
+@dataclass(frozen=True)
 class Glm(Model):
-    def __init__(self, family: Any, name: str) -> None:
-        from statsmodels.genmod import families
+    """`name` is R's for the family. A subclass supplies `_terms`, `variance` and the range of the mean."""
 
-        self.family, self.name, self.link = family, name, family.link
-        self.canonical = _CANONICAL.get(type(family).__name__) == type(self.link).__name__
-        counts = isinstance(family, families.Poisson | families.NegativeBinomial)
-        self.has_dispersion = name.startswith("quasi") or not (counts or isinstance(family, families.Binomial))
-        has_zeros = counts or isinstance(family, families.Binomial)
-        power = getattr(family, "var_power", 0 if isinstance(family, families.Gaussian) else 1 if has_zeros else 2)
-        self._least_y = -np.inf if power == 0 else 0.0 if power < 2 else np.finfo(float).tiny
-        self._needs_positive_eta = isinstance(self.link, families.links.Sqrt)
-        if self._least_y == 0:
-            # These links reach a mean of 0 only at infinity. Probit and the other CDF links derive from Logit.
-            self.classes, self.can_separate = (
-                (False, True),
-                isinstance(self.link, families.links.Log | families.links.Logit),
-            )
+    name: str
+    link: Link
 
     def describe(self) -> str:
-        return f"{self.name}, {type(self.link).__name__.lower()} link"
+        return f"{self.name}, {self.link.name} link"
+
+    def variance(self, mu: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def _terms(self, eta: np.ndarray, y: np.ndarray) -> RowTerms:
+        raise NotImplementedError
+
+    def _statsmodels_family(self, families: Any, link: Any) -> Any:
+        raise NotImplementedError
+
+    @property
+    def family(self) -> Any:
+        """The same model as a statsmodels family."""
+        from statsmodels.genmod import families  # on first use, since it takes half a second
+
+        return self._statsmodels_family(families, to_statsmodels(self.link))
+
+    @property
+    def _mean_range(self) -> tuple[float, float]:
+        return 0.0, np.inf
+
+    @property
+    def _takes_zero(self) -> bool:
+        """Whether the response may be 0, the end of the mean's range."""
+        return True
+
+    @cached_property
+    def _ends(self) -> np.ndarray:
+        """The predictor at each end of the mean's range."""
+        with np.errstate(all="ignore"):
+            ends = self.link(np.array(self._mean_range))
+        return np.where(np.isnan(ends), [-np.inf, np.inf], ends)
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return float(self._ends.min()), float(self._ends.max())
+
+    @property
+    def longest_move(self) -> float:
+        return np.inf if isinstance(self.link, PowerLink) else 10.0
+
+    @property
+    def can_separate(self) -> bool:
+        return self._takes_zero and bool((np.isinf(self._ends) & np.isfinite(self._mean_range)).any())
+
+    @property
+    def far_margin(self) -> float:
+        return 1e7 if isinstance(self.link, PowerLink) or self.link.name == "cauchit" else 40.0
+
+    @property
+    def classes(self) -> Sequence[Hashable]:
+        return (False, True)
 
     def observe(self, frame: Frame) -> Response:
         y = frame.y
-        if y.min(initial=np.inf) < self._least_y:
-            rule = f"the {self.name} family needs {'positive values' if self._least_y else 'values of 0 or more'}"
-            frame.require(y >= self._least_y, frame.variables.response, y, rule)
+        if (least := y.min(initial=np.inf)) < 0 or (least == 0 and not self._takes_zero):
+            valid, rule = (y >= 0, "values of 0 or more") if self._takes_zero else (y > 0, "positive values")
+            frame.require(valid, frame.variables.response, y, f"the {self.name} family needs {rule}")
         return Response(y, frame.weights, frame.offset)
 
     def class_of(self, y: np.ndarray) -> np.ndarray:
@@ -86,124 +102,165 @@ class Glm(Model):
         return super().with_classes(levels, name)
 
     def mean(self, eta: np.ndarray) -> np.ndarray:
-        return self.link.inverse(eta)
+        return self.link.mean(eta)
 
-    def _is_valid(self, mu: np.ndarray) -> bool:
-        return self._least_y < 0 or self.can_separate or mu.min(initial=1) > 0
+    def derivatives(self, eta: np.ndarray, response: Response, order: int) -> tuple[float, np.ndarray, np.ndarray]:
+        terms, (low, high) = self._terms(eta, response.y), self.bounds
+        outside = (low > -np.inf and eta.min(initial=high) < low) or (high < np.inf and eta.max(initial=low) > high)
+        return np.inf if outside else response.weighted(terms.loss).sum(), terms.score, terms.observed[None]
 
-    def loss(self, eta: np.ndarray, observed: Response) -> float:
-        mu = self.mean(eta[0])
-        if not self._is_valid(mu) or (self._needs_positive_eta and eta.min(initial=0) < 0):
-            return np.inf
-        weights = 1.0 if observed.weights is None else observed.weights
-        return self.family.deviance(observed.y, np.maximum(mu, 1e-300) if self.can_separate else mu, weights) / 2
+    def loss(self, eta: np.ndarray, response: Response) -> float:
+        return self.derivatives(eta, response, 1)[0]
 
     def score(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
-        mu = self.mean(eta)
-        return y - mu if self.canonical else (y - mu) * self.link.inverse_deriv(eta) / self._variance(mu)
-
-    def _variance(self, mu: np.ndarray) -> np.ndarray:
-        return np.maximum(self.family.variance(mu), 1e-300)
+        return y - self.mean(eta) if self.canonical else self._terms(eta, y).score
 
     def curvature(self, eta: np.ndarray) -> np.ndarray:
-        variance = self._variance(self.mean(eta))
-        return (variance if self.canonical else self.link.inverse_deriv(eta) ** 2 / variance)[None]
+        return (self.variance(self.mean(eta)) if self.canonical else self._terms(eta, np.ones(1)).expected)[None]
 
-    def observed_curvature(self, eta: np.ndarray, observed: Response) -> np.ndarray:
-        if self.canonical:
-            return self.curvature(eta)
-        step = 1e-5 * (np.abs(eta) + 1e-3 * np.abs(eta).mean()) + 1e-300
-        return ((self.score(eta - step, observed.y) - self.score(eta + step, observed.y)) / (2 * step))[None]
+    def observed_curvature(self, eta: np.ndarray, response: Response) -> np.ndarray:
+        return self.curvature(eta) if self.canonical else self._terms(eta, response.y).observed[None]
 
-    def null_predictor(self, observed: Response) -> np.ndarray:
+    def null_predictor(self, response: Response) -> np.ndarray:
+        low, high = self._mean_range
+        mean = np.average(response.y, weights=response.weights)
+        if not low < mean < high:
+            mean = 0.5 if high == 1 else np.abs(response.y).mean() or 1.0
         with np.errstate(all="ignore"):
-            return np.nan_to_num(self.link(np.array([np.average(observed.y, weights=observed.weights)])))
+            return np.nan_to_num(self.link(np.array([mean])), posinf=0, neginf=0)
 
-    def first_fit(self, sample: Sample, start: np.ndarray) -> np.ndarray:
-        """statsmodels has no step control, and calls a separated fit converged: its answer must beat the start."""
-        from statsmodels.genmod.generalized_linear_model import GLM
+    def _sides(self, y: np.ndarray) -> np.ndarray:
+        """The sign of the predictor at which the mean would be y, where that is infinite; else 0."""
+        low, high = np.where(np.isinf(self._ends), np.sign(self._ends), 0)
+        return low * (y <= self._mean_range[0]) + high * (y >= self._mean_range[1])
 
-        if len(sample) * len(start) > _DENSE_CELLS:
-            return start
-        y, _, offset = sample.observed
-        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-            try:
-                model = GLM(
-                    y,
-                    sample.block.matrix(),
-                    copy(self.family),
-                    offset=None if offset is None else offset.ravel(),
-                    var_weights=sample.weights,
-                    hasconst=False,
-                )
-                coef = model.fit(start, maxiter=6, method="newton", max_start_irls=0, tol=1e-5, disp=False).params
-            except (ValueError, np.linalg.LinAlgError):
-                return start
-            before, after = (self.loss(sample.eta(c), sample.observed) for c in (start, coef))
-        return coef if after <= before else start
+    def margins(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return self._sides(y) * eta
+
+    def margin_slopes(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return np.where(self._sides(y), np.abs(self.score(eta, y)), np.inf)
+
+    def margin_squares(self, chosen: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return chosen[None].astype(float)
 
 
-class Binomial(Glm):
-    """The response is 0 or 1, a proportion, cbind(successes, failures), or a factor whose first level fails."""
+@record("gaussian")
+@dataclass(frozen=True)
+class Gaussian(Glm):
+    """The loss is half the squared residual."""
 
-    failure: Hashable | None = None
-    binary = True
+    @property
+    def has_dispersion(self) -> bool:
+        return True
 
-    def __init__(self, family: Any, name: str) -> None:
-        super().__init__(family, name)
-        self.classes = (0, 1, _FRACTION)
+    @property
+    def canonical(self) -> bool:
+        return self.link == PowerLink(1.0)
+
+    is_linear = canonical
+
+    @property
+    def classes(self) -> Sequence[Hashable]:
+        return (0,)
+
+    @property
+    def _mean_range(self) -> tuple[float, float]:
+        return (-np.inf if self.link.name in ("identity", "inverse") else 0.0), np.inf
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return (-np.inf, np.inf) if self.link.name == "inverse" else super().bounds
 
     def observe(self, frame: Frame) -> Response:
-        response, label, weights = frame.response, frame.variables.response, frame.weights
-        if is_text(response):
-            y = response.look_up([float(level != self.failure) for level in response.levels], np.nan)
-        elif isinstance(response, dict):
-            if len(response) != 2:
-                raise DataError(f"{label} has {len(response)} columns, not successes and failures.")
-            successes, failures = map(number, response.values())
-            least, trials = np.minimum(successes, failures), successes + failures
-            frame.require(least >= 0, label, least, "counts cannot be negative")
-            y, weights = (
-                successes / np.where(trials, trials, 1),
-                trials if weights is None else trials * weights,
-            )
-        else:
-            y = response if isinstance(response, np.ndarray) else frame.y
-        return Response(np.asarray(y, float), weights, frame.offset)
+        return Response(frame.y, frame.weights, frame.offset)
 
-    def class_of(self, y: np.ndarray) -> np.ndarray:
-        positive = (y > 0).view(np.int8)
-        return positive if self.binary else positive + (positive & (y < 1))
+    def variance(self, mu: np.ndarray) -> np.ndarray:
+        return np.ones_like(mu)
 
-    def survey_classes(self, frame: Frame) -> Coded:
-        if is_text(frame.response):
-            return frame.response
-        y = self.observe(frame).y
-        ones = y == 1
-        if np.count_nonzero(ones) == np.count_nonzero(y != 0):
-            return Coded(ones.view(np.int8), (0, 1), "ordered")
-        rule = "a binomial response lies between 0 and 1. For two other values, write factor(y)"
-        frame.require((y >= 0) & (y <= 1), frame.variables.response, y, rule)
-        return Coded(np.where(ones, 1, 2 * (y > 0)), (0, 1, _FRACTION), "ordered")
+    def _terms(self, eta: np.ndarray, y: np.ndarray) -> RowTerms:
+        mu, first, second = self.link.mean_derivatives(eta)
+        residual, expected = y - mu, np.broadcast_to(first**2, eta.shape)
+        return RowTerms(residual**2 / 2, residual * first, expected - residual * second, expected)
 
-    def with_classes(self, levels: Sequence[Hashable], name: str) -> tuple[Model, list[int]]:
-        known = copy(self)
-        known.binary = _FRACTION not in levels
-        if known.binary and len(levels) < 2:
-            raise DataError(f"The response {name} is {levels[0]!r} in every row used, so there is nothing to fit.")
-        known.failure, known.classes = levels[0], self.classes[: 2 if known.binary else 3]
-        return known, [min(at, 1) if known.binary else self.classes.index(v) for at, v in enumerate(levels)]
+    def _statsmodels_family(self, families: Any, link: Any) -> Any:
+        return families.Gaussian(link, check_link=False)
 
-    def _variance(self, mu: np.ndarray) -> np.ndarray:
-        # The family clips the mean, which leaves separated rows enough curvature to stall Newton's method.
-        return mu * (1 - mu) if self.canonical else super()._variance(mu)
 
-    def _is_valid(self, mu: np.ndarray) -> bool:
-        return super()._is_valid(mu) and mu.max(initial=0) <= 1
+def _through_link(loss: Any, score: Any, observed: Any, expected: Any, first: Any, second: Any) -> RowTerms:
+    """The chain rule, from derivatives by log(mu) to those by eta. `first` and `second` are log(mu)'s own."""
+    if np.ndim(first) == 0:
+        return RowTerms(loss, score, observed, expected)
+    return RowTerms(loss, score * first, observed * first**2 - score * second, expected * first**2)
 
-    def loss(self, eta: np.ndarray, observed: Response) -> float:
-        if not self.canonical:
-            return super().loss(eta, observed)
-        # Exact far into the tails, where the family's deviance levels off and would stall the step control.
-        eta = eta[0]
-        return observed.weighted(np.log1p(np.exp(-np.abs(eta))) + (np.maximum(eta, 0) - observed.y * eta)).sum()
+
+@record("tweedie")
+@dataclass(frozen=True)
+class Tweedie(Glm):
+    """The variance is mu ** power: 1 for Poisson, 2 for Gamma and 3 for the inverse Gaussian."""
+
+    power: float
+
+    def describe(self) -> str:
+        return f"tweedie({self.power:g}), {self.link.name} link" if self.name == "tweedie" else super().describe()
+
+    @property
+    def has_dispersion(self) -> bool:
+        return self.name != "poisson"
+
+    @property
+    def canonical(self) -> bool:
+        return self.power == 1 and self.link == LogLink()
+
+    @property
+    def _takes_zero(self) -> bool:
+        return self.power < 2
+
+    @property
+    def classes(self) -> Sequence[Hashable]:
+        return super().classes if self._takes_zero else (0,)
+
+    @property
+    def far_margin(self) -> float:
+        return super().far_margin / min(2 - self.power, 1)
+
+    def variance(self, mu: np.ndarray) -> np.ndarray:
+        return mu if self.power == 1 else mu**self.power
+
+    def _terms(self, eta: np.ndarray, y: np.ndarray) -> RowTerms:
+        log_mu, first, second = self.link.log_mean(eta)
+        if self.power == 1:
+            mu = np.exp(log_mu)
+            return _through_link(mu - y * log_mu, y - mu, mu, mu, first, second)
+        low, high = 1 - self.power, 2 - self.power
+        pull, push = y * np.exp(np.minimum(low * log_mu, 700)), np.exp(high * log_mu)
+        loss = (push / high if high else log_mu) - pull / low
+        return _through_link(loss, pull - push, high * push - low * pull, push, first, second)
+
+    def _statsmodels_family(self, families: Any, link: Any) -> Any:
+        named = {1: families.Poisson, 2: families.Gamma, 3: families.InverseGaussian}.get(self.power)
+        return named(link, check_link=False) if named else families.Tweedie(link, self.power, check_link=False)
+
+
+@record("negative binomial")
+@dataclass(frozen=True)
+class NegativeBinomial(Glm):
+    """The variance is mu + mu² / theta."""
+
+    theta: float
+
+    def describe(self) -> str:
+        return f"{self.name}({self.theta:.5g}), {self.link.name} link"
+
+    def variance(self, mu: np.ndarray) -> np.ndarray:
+        return mu + mu**2 / self.theta
+
+    def _terms(self, eta: np.ndarray, y: np.ndarray) -> RowTerms:
+        log_mu, first, second = self.link.log_mean(eta)
+        log_odds = log_mu - np.log(self.theta)
+        share, trials = special.expit(log_odds), y + self.theta
+        loss = trials * np.logaddexp(0, log_odds) - y * log_odds
+        observed = trials * share * special.expit(-log_odds)
+        return _through_link(loss, y - trials * share, observed, self.theta * share, first, second)
+
+    def _statsmodels_family(self, families: Any, link: Any) -> Any:
+        return families.NegativeBinomial(link, 1 / self.theta, check_link=False)

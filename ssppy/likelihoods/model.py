@@ -5,18 +5,19 @@ the row as their last axis. Coefficients are one vector, with the K sets one aft
 """
 
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from ssppy.data.columns import Coded
 from ssppy.formula.frame import Frame
-
-if TYPE_CHECKING:
-    from ssppy.solvers.rows import Sample
+from ssppy.records import record
 
 
 class Response(NamedTuple):
+    """Each row's response, prior weight and offset."""
+
     y: np.ndarray
     weights: np.ndarray | None
     offset: np.ndarray | None
@@ -28,23 +29,69 @@ class Response(NamedTuple):
         return values if self.weights is None else values * self.weights
 
 
+@record("model")
+@dataclass(frozen=True)
 class Model:
-    outputs: Sequence[Hashable] | None = None  # labels of the K predictors, if there are several
-    output_name = ""
-    can_separate = False  # whether the likelihood can rise for ever in some direction
-    has_dispersion = False
-    canonical = False  # whether the observed curvature is the expected one
-    classes: Sequence[Hashable] = (0,)
+    """The base class is a bare linear predictor: it predicts, and has no likelihood."""
+
+    output_name = ""  # what the K predictors stand for, such as "class"
+
+    @property
+    def outputs(self) -> Sequence[Hashable] | None:
+        """Labels of the K predictors, if there are several."""
+        return None
 
     @property
     def k(self) -> int:
         return 1 if self.outputs is None else len(self.outputs)
 
+    @property
+    def classes(self) -> Sequence[Hashable]:
+        """The strata of the response, each of which a pilot must sample."""
+        return (0,)
+
+    @property
+    def has_dispersion(self) -> bool:
+        return False
+
+    @property
+    def canonical(self) -> bool:
+        """Whether the observed curvature is the expected one."""
+        return False
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether least squares maximises the likelihood."""
+        return False
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The range of the linear predictor in which the mean is valid."""
+        return -np.inf, np.inf
+
+    @property
+    def longest_move(self) -> float:
+        """How far one Newton step may move a predictor before the quadratic approximation means nothing."""
+        return np.inf
+
+    @property
+    def can_separate(self) -> bool:
+        """Whether a row's loss can fall for ever as its predictor tends to infinity."""
+        return False
+
+    @property
+    def far_margin(self) -> float:
+        """A value of `margins` at which a row's loss is at its limit, to rounding."""
+        return 40.0
+
+    def describe(self) -> str:
+        return "linear predictor"
+
     def observe(self, frame: Frame) -> Response:
         return Response(frame.y, frame.weights, frame.offset)
 
     def class_of(self, y: np.ndarray) -> np.ndarray:
-        """Each row's position in `classes`: the strata that a pilot must not miss."""
+        """Each row's position in `classes`."""
         return np.zeros(len(y), np.int8)
 
     def survey_classes(self, frame: Frame) -> Coded:
@@ -52,11 +99,8 @@ class Model:
         return Coded(self.class_of(self.observe(frame).y), tuple(self.classes), "factor")
 
     def with_classes(self, levels: Sequence[Hashable], name: str) -> tuple["Model", list[int]]:
-        """The model once the survey has found these classes in use, and each one's place in its `classes`."""
+        """The model for a response `name` that has these `levels`, and each level's place in its `classes`."""
         return self, [list(self.classes).index(level) for level in levels]
-
-    def describe(self) -> str:
-        raise NotImplementedError
 
     def mean(self, eta: np.ndarray) -> np.ndarray:
         """Predictions on the response's scale."""
@@ -68,8 +112,8 @@ class Model:
         ends = self.mean(eta - margin), self.mean(eta + margin)
         return np.minimum(*ends), np.maximum(*ends)
 
-    def loss(self, eta: np.ndarray, observed: Response) -> float:
-        """The weighted sum of minus the log-likelihood, up to a constant; infinite where `eta` is invalid."""
+    def loss(self, eta: np.ndarray, response: Response) -> float:
+        """The weighted sum of minus the log-likelihood, up to a constant; infinite outside `bounds`."""
         raise NotImplementedError
 
     def score(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -77,17 +121,33 @@ class Model:
         raise NotImplementedError
 
     def curvature(self, eta: np.ndarray) -> np.ndarray:
-        """Expected information, K by K by rows."""
+        """The expected information about `eta`, K by K by rows."""
         raise NotImplementedError
 
-    def observed_curvature(self, eta: np.ndarray, observed: Response) -> np.ndarray:
-        """The curvature that a sandwich needs if the model is not exactly true."""
+    def observed_curvature(self, eta: np.ndarray, response: Response) -> np.ndarray:
+        """Minus the derivative of `score` by `eta`, K by K by rows."""
         return self.curvature(eta)
 
-    def null_predictor(self, observed: Response) -> np.ndarray:
+    def derivatives(self, eta: np.ndarray, response: Response, order: int) -> tuple[float, np.ndarray, np.ndarray]:
+        """`loss`, `score` and, if `order` is 2, `observed_curvature`. A subclass can share their work."""
+        curvature = self.observed_curvature(eta, response) if order == 2 else np.empty(0)
+        return self.loss(eta, response), self.score(eta, response.y), curvature
+
+    def null_predictor(self, response: Response) -> np.ndarray:
         """A valid value of each of the K predictors, from which a fit can start."""
         return np.zeros(self.k)
 
-    def first_fit(self, sample: "Sample", start: np.ndarray) -> np.ndarray:
-        """A library's fit of the sample, which the safeguarded solver then checks."""
-        return start
+    def margins(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Linear functions of `eta`, C by rows, in each of which a row's loss falls for ever. Unused ones are 0."""
+        raise NotImplementedError
+
+    def margin_slopes(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Minus the loss's derivative by each of `margins`; infinite for an unused one."""
+        raise NotImplementedError
+
+    def margin_squares(self, chosen: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """A form in `eta`, K by K by rows, that is 0 only where the `chosen` margins stay as they are.
+
+        For a row that has no margin it is 0 only where `eta` itself stays.
+        """
+        raise NotImplementedError

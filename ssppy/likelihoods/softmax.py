@@ -1,6 +1,7 @@
 """Multinomial logistic regression, with the first class as the baseline."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
@@ -10,15 +11,27 @@ from ssppy.errors import DataError, FormulaError
 from ssppy.formula.frame import Frame
 from ssppy.formula.level_counts import MAX_COLUMNS, too_wide
 from ssppy.likelihoods.model import Model, Response
-from ssppy.solvers.rows import outer
+from ssppy.records import record
 
 
+@record("softmax")
+@dataclass(frozen=True)
 class Softmax(Model):
+    """`levels` are the response's classes. They are known once the rows have been counted."""
+
+    levels: Sequence[Hashable] = ()
+
     output_name = "class"
     can_separate = canonical = True
+    longest_move = 10.0
 
-    def __init__(self, classes: Sequence[Hashable] = ()) -> None:
-        self.classes, self.outputs = classes, classes[1:]
+    @property
+    def classes(self) -> Sequence[Hashable]:
+        return self.levels
+
+    @property
+    def outputs(self) -> Sequence[Hashable]:
+        return self.levels[1:]
 
     def describe(self) -> str:
         return f"softmax over {len(self.classes)} classes, against the baseline {self.classes[0]!r}"
@@ -64,16 +77,13 @@ class Softmax(Model):
 
     def jacobian(self, eta: np.ndarray) -> np.ndarray:
         """How each class's probability moves with each predictor."""
-        p = self.mean(eta)
-        jacobian = -outer(p, p[1:])
-        jacobian[np.arange(1, len(p)), np.arange(len(eta))] += p[1:]
-        return jacobian
+        return _jacobian(self.mean(eta))
 
-    def loss(self, eta: np.ndarray, observed: Response) -> float:
+    def loss(self, eta: np.ndarray, response: Response) -> float:
         every = _with_baseline(eta)
         every -= every.max(axis=0)
-        own = np.take_along_axis(every, observed.y[None].astype(np.intp), axis=0)[0]
-        return observed.weighted(np.log(np.exp(every).sum(axis=0)) - own).sum()
+        own = np.take_along_axis(every, response.y[None].astype(np.intp), axis=0)[0]
+        return response.weighted(np.log(np.exp(every).sum(axis=0)) - own).sum()
 
     def score(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
         return (y == np.arange(1, len(eta) + 1, dtype=y.dtype)[:, None]) - self.mean(eta)[1:]
@@ -81,10 +91,22 @@ class Softmax(Model):
     def curvature(self, eta: np.ndarray) -> np.ndarray:
         return self.jacobian(eta)[1:]
 
-    def null_predictor(self, observed: Response) -> np.ndarray:
-        totals = np.bincount(observed.y, observed.weights, len(self.classes))
+    def null_predictor(self, response: Response) -> np.ndarray:
+        totals = np.bincount(response.y, response.weights, len(self.classes))
         logs = np.log(totals + 1e-9 * totals.sum())
         return logs[1:] - logs[0]
+
+    def margins(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """The log-odds of the row's own class against each class."""
+        every = _with_baseline(eta)
+        return np.take_along_axis(every, y[None].astype(np.intp), axis=0) - every
+
+    def margin_slopes(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return np.where(y == np.arange(self.k + 1)[:, None], np.inf, self.mean(eta))
+
+    def margin_squares(self, chosen: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """The curvature if the `chosen` classes were equally likely, and the others impossible."""
+        return _jacobian(chosen / chosen.sum(axis=0))[1:]
 
     def to_sum_zero(self) -> np.ndarray:
         """Maps coefficients against the baseline to ones that sum to zero over all classes."""
@@ -93,3 +115,9 @@ class Softmax(Model):
 
 def _with_baseline(eta: np.ndarray) -> np.ndarray:
     return np.concatenate([np.zeros((1, eta.shape[1])), eta])
+
+
+def _jacobian(p: np.ndarray) -> np.ndarray:
+    jacobian = -p[:, None] * p[None, 1:]
+    jacobian[np.arange(1, len(p)), np.arange(len(p) - 1)] += p[1:]
+    return jacobian

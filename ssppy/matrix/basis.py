@@ -1,21 +1,18 @@
 """The columns that a method works in: the design's own, or centred and scaled so that units cost no digits."""
 
-import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from ssppy.formula.frame import Frame
-from ssppy.matrix.block import Block, Quadratic
+from ssppy.matrix.block import Block, Quadratic, as_dense
 from ssppy.matrix.design import Design
 from ssppy.records import record
 
 _BLOCK_CELLS = 700_000
-_ALIASED = 1e-11  # the share of a column's squared length that earlier columns must leave unexplained
 
 
 @record("basis")
@@ -28,6 +25,7 @@ class Basis:
     mix: Any  # W = Z mix; sparse when large
     to_original: Any
     columns: np.ndarray  # the columns of X that are in use
+    rotation: np.ndarray | None = None  # if given, Z's ones and numeric columns are multiplied by it; see `premixed`
 
     @classmethod
     def original(cls, design: Design) -> "Basis":
@@ -41,15 +39,14 @@ class Basis:
         shares = np.full(len(frame), 1 / len(frame)) if weights is None else weights / weights.sum()
         basis, centred = cls.original(design), design.variables.intercept
         if centred:
-            # Clipping makes a constant column exactly zero, so that it is seen to be aliased.
-            shift = [np.clip(shares @ x, x.min(), x.max()) for x in design.evaluate(frame)[0]]
+            shift = [_centre(x, shares) for x in design.evaluate(frame)[0]]
             basis = replace(basis, shift=np.array(shift, float))
         gram = basis.block(frame).gram(shares)
         mean = np.where(np.arange(len(gram)) > 0, gram[0], 0) if centred else np.zeros(len(gram))
         mix, numeric = design.expansion(), slice(1, 1 + len(design.numeric))
         mean[mix[numeric].any(axis=0)] = 0
         variance = np.diag(gram) - mean**2
-        spread = np.sqrt(np.where(variance > _ALIASED * np.diag(gram), variance, np.inf))
+        spread = np.sqrt(np.where(variance > 1e-11 * np.diag(gram), variance, np.inf))
         mean[np.isinf(spread)] = 0
         spread[np.isinf(spread)] = 1
         to_original = np.eye(len(gram))
@@ -57,16 +54,37 @@ class Basis:
         mix[0] -= mean
         return replace(basis, mix=_compact(mix / spread), to_original=_compact(to_original / spread))
 
+    @classmethod
+    def of_z(cls, design: Design, shift: np.ndarray, rotation: np.ndarray | None = None) -> "Basis":
+        """The columns of Z themselves, for sums that are mixed once at the end and not in every block."""
+        return cls(design, shift, None, None, np.arange(design.z_width), rotation)
+
     def __len__(self) -> int:
         return len(self.columns)
 
+    @property
+    def numeric(self) -> np.ndarray:
+        """The positions of the columns that have no factor in them, apart from the intercept."""
+        return np.flatnonzero(np.isin(self.columns, self.design.numeric_columns))
+
+    def mixed(self, change: np.ndarray) -> "Basis":
+        """The columns W @ `change`, which is upper triangular."""
+        return replace(self, mix=_compact(self.mix @ change), to_original=_compact(self.to_original @ change))
+
+    def premixed(self) -> "Basis":
+        """The same columns, with the numeric ones mixed before they are squared, so that collinear ones keep digits."""
+        k, mix = 1 + len(self.shift), np.array(as_dense(self.mix))
+        rotation = np.eye(k)
+        rotation[:, 1 + np.searchsorted(self.design.numeric_columns, self.columns[self.numeric])] = mix[
+            :k, self.numeric
+        ]
+        mix[:k] = np.linalg.solve(rotation, mix[:k])
+        return replace(
+            self, mix=_compact(mix), rotation=rotation if self.rotation is None else self.rotation @ rotation
+        )
+
     def keeping(self, kept: np.ndarray) -> "Basis":
         return replace(self, mix=self.mix[:, kept], to_original=self.to_original[:, kept], columns=self.columns[kept])
-
-    @cached_property
-    def _spans(self) -> list[slice]:
-        ends = itertools.accumulate((lookup.size for lookup in self.design.lookups), initial=1 + len(self.shift))
-        return [slice(*pair) for pair in itertools.pairwise(ends)]
 
     def blocks(self, frame: Frame, size: int | None = None) -> Iterator[Block]:
         """At least one block. They share a buffer, so each is valid only until the next is asked for."""
@@ -81,9 +99,10 @@ class Basis:
             dense = buffer[:, : rows.stop - start]
             for values, shift, out in zip(numeric, self.shift, dense[1:]):
                 np.subtract(values[rows], shift, out=out, dtype=float)
+            dense = dense if self.rotation is None else self.rotation.T @ dense
             codes = {id(cells): cells[rows].astype(np.intp, copy=False) for cells, _ in lookups}
             cells = [(codes[id(c)], None if by is None else np.asarray(by[rows], float)) for c, by in lookups]
-            yield Block(rows, dense, cells, self._spans, self.mix)
+            yield Block(rows, dense, cells, self.design.spans, self.mix)
 
     def block(self, frame: Frame) -> Block:
         return next(self.blocks(frame, len(frame)))
@@ -91,26 +110,21 @@ class Basis:
     def quadratic(self, form: np.ndarray | None = None, signed: bool = False) -> Quadratic:
         """A function giving each row's w `form` w', or its squared length. Unless `signed`, it is never below 0."""
         on_z = self.mix @ (self.mix.T if form is None else (self.mix @ form).T)
-        return Quadratic(on_z.toarray() if sparse.issparse(on_z) else on_z, 1 + len(self.shift), self._spans, signed)
+        return Quadratic(as_dense(on_z), 1 + len(self.shift), self.design.spans, signed)
 
 
-def _compact(matrix: np.ndarray) -> Any:
-    return sparse.csr_array(matrix) if len(matrix) > 64 else matrix
+def stacked(matrix: Any, k: int) -> Any:
+    """`k` copies down the diagonal."""
+    return matrix if k == 1 else _compact(sparse.block_diag([sparse.csr_array(matrix)] * k))
 
 
-def independent_columns(gram: np.ndarray) -> np.ndarray:
-    """The columns that earlier ones do not explain: R's rule for which of a collinear set is aliased."""
-    lengths = np.diag(gram)
-    try:
-        if np.all(np.diag(np.linalg.cholesky(gram)) ** 2 > _ALIASED * lengths):
-            return np.arange(len(gram))
-    except np.linalg.LinAlgError:
-        pass
-    factor = np.zeros_like(gram)
-    kept: list[int] = []
-    for j in range(len(gram)):
-        rest = gram[j, j:] - factor[: len(kept), j] @ factor[: len(kept), j:]
-        if rest[0] > _ALIASED * lengths[j]:
-            factor[len(kept), j:] = rest / np.sqrt(rest[0])
-            kept.append(j)
-    return np.array(kept, int)
+def _compact(matrix: Any) -> Any:
+    return sparse.csr_array(matrix) if matrix.shape[0] > 64 else as_dense(matrix)
+
+
+def _centre(x: np.ndarray, shares: np.ndarray) -> float:
+    """The mean; or the mean of the middle half, where far rows drag the mean off and would cost the others' digits."""
+    # Clipping makes a constant column exactly zero, so that it is seen to be aliased.
+    mean, some = np.clip(shares @ x, x.min(), x.max()), np.sort(x[:: len(x) // 64 + 1])
+    middle = some[len(some) // 4 : len(some) - len(some) // 4].astype(float)
+    return middle.mean() if abs(mean - middle[0]) > 1e3 * (middle[-1] - middle[0]) > 0 else mean

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 Cells = tuple[np.ndarray, np.ndarray | None]  # each row's cell, and its multiplier
-_TILE_CELLS = 86_000  # a product this small is still in the core's own cache when it is next read
+_TILE_CELLS = 86_000  # a product of this size fits in one core's cache
 
 
 @dataclass(frozen=True)
@@ -20,10 +20,18 @@ class Block:
     dense: np.ndarray  # Z's ones and numeric columns, one per row of this array
     cells: list[Cells]
     spans: list[slice]  # the columns of Z that each lookup fills
-    mix: Any
+    mix: Any  # None stands for the identity
 
     def __len__(self) -> int:
         return self.dense.shape[1]
+
+    @property
+    def _z_width(self) -> int:
+        return self.spans[-1].stop if self.spans else len(self.dense)
+
+    @property
+    def width(self) -> int:
+        return self._z_width if self.mix is None else self.mix.shape[1]
 
     def take(self, rows: np.ndarray) -> "Block":
         """A copy of some rows, which outlives the shared buffer."""
@@ -38,7 +46,7 @@ class Block:
 
     def times(self, coef: np.ndarray) -> np.ndarray:
         """W @ coef. For a matrix of coefficients, the result has a row for each of its columns."""
-        on_z = (self.mix @ coef).T
+        on_z = (coef if self.mix is None else self.mix @ coef).T
         product = on_z[..., : len(self.dense)] @ self.dense
         for (codes, multiplier), span in zip(self.cells, self.spans):
             product += _scaled(on_z[..., span].take(codes, axis=-1), multiplier)
@@ -49,11 +57,12 @@ class Block:
         if values.ndim == 2:
             return np.column_stack([self.transposed_times(row) for row in values])
         sums = [_sums(cells, span, values) for cells, span in zip(self.cells, self.spans)]
-        return self.mix.T @ np.concatenate([self.dense @ values, *sums])
+        on_z = np.concatenate([self.dense @ values, *sums])
+        return on_z if self.mix is None else self.mix.T @ on_z
 
     def gram(self, weights: np.ndarray | None = None) -> np.ndarray:
         """W.T @ diag(weights) @ W."""
-        k, gram = len(self.dense), np.zeros((self.mix.shape[0],) * 2)
+        k, gram = len(self.dense), np.zeros((self._z_width,) * 2)
         if weights is None or weights.min(initial=0) >= 0:
             rooted = self.dense if weights is None else self.dense * np.sqrt(weights)
             gram[:k, :k] = rooted @ rooted.T  # BLAS halves the work for a matrix with itself
@@ -72,11 +81,11 @@ class Block:
                     pairs = cells[0] * shape[1] + other[0], other[1]
                     cross = _sums(pairs, slice(0, shape[0] * shape[1]), own).reshape(shape)
                 gram[span, other_span], gram[other_span, span] = cross, cross.T
-        return self.mix.T @ (self.mix.T @ gram).T
+        return gram if self.mix is None else self.mix.T @ (self.mix.T @ gram).T
 
     def matrix(self) -> np.ndarray:
         """W itself. For few rows, or where the arithmetic that follows costs more."""
-        mix = self.mix.toarray() if sparse.issparse(self.mix) else self.mix
+        mix = np.eye(self.width) if self.mix is None else as_dense(self.mix)
         matrix = self.dense.T @ mix[: len(self.dense)]
         for (codes, multiplier), span in zip(self.cells, self.spans):
             used = np.flatnonzero(mix[span].any(axis=0))
@@ -84,6 +93,10 @@ class Block:
                 columns = slice(used[0], used[-1] + 1)
                 matrix[:, columns] += _scaled(mix[span, columns][codes].T, multiplier).T
         return matrix
+
+
+def as_dense(matrix: Any) -> np.ndarray:
+    return matrix.toarray() if sparse.issparse(matrix) else matrix
 
 
 def joined(parts: Sequence[Any]) -> Any:
@@ -117,7 +130,7 @@ class Quadratic:
         ]
 
     def __call__(self, block: Block, last_use: bool = False) -> np.ndarray:
-        """On its `last_use` the block is overwritten, which saves a trip through the cache."""
+        """With `last_use`, the block's buffer may be overwritten in place of a copy."""
         dense = block.dense
         total: Any = 0.0
         for (codes, multiplier), own, with_numeric in zip(block.cells, self._own, self._with_numeric):

@@ -54,6 +54,9 @@ class Design:
             self._add_term(term, reduced)
         if not self.names:
             raise FormulaError(f"The formula {variables.formula!r} leaves the model with no columns.")
+        ends = list(itertools.accumulate((lookup.size for lookup in self.lookups), initial=1 + len(self.numeric)))
+        self.spans = list(map(slice, ends, ends[1:]))  # the columns of Z that each lookup fills
+        self.z_width = ends[-1]
 
     @classmethod
     def from_tally(cls, variables: Variables, level_counts: LevelCounts) -> "Design":
@@ -114,7 +117,7 @@ class Design:
     def expansion(self) -> np.ndarray:
         """E, with a row for each column of Z and a column for each of X."""
         start = 1 + len(self.numeric)
-        matrix = np.zeros((start + sum(lookup.size for lookup in self.lookups), len(self.names)))
+        matrix = np.zeros((self.z_width, len(self.names)))
         matrix[0, 0] = self.variables.intercept
         matrix[np.arange(1, start), self.numeric_columns] = 1
         for table, columns in self._tables:

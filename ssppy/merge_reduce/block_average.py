@@ -1,22 +1,28 @@
 """A model fitted on each block of rows, and the average of the fits."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
 
 from ssppy.data.chunk import Chunk
 from ssppy.errors import FitError
+from ssppy.exact.smooth import Passes
 from ssppy.formula.frame import Frame, Variables
-from ssppy.inference.estimate import Estimate, invert
-from ssppy.inference.robust import gram_of, robust_cov
-from ssppy.likelihoods.glm import Glm
-from ssppy.matrix.basis import Basis, independent_columns
-from ssppy.solvers.newton import maximise, require_converged
+from ssppy.inference.estimate import Estimate
+from ssppy.inference.linear import residuals_of
+from ssppy.inference.sandwich import meat_of_rows, sandwich
+from ssppy.likelihoods.model import Model
+from ssppy.matrix.basis import Basis
+from ssppy.matrix.rank import independent_columns
+from ssppy.records import record
+from ssppy.solvers.damped import inverse
+from ssppy.solvers.maximum import Search
 from ssppy.solvers.rows import Sample
 
 
+@record("block average")
 class Average(NamedTuple):
     """Sums over blocks, so that a merge is an addition. A block counts by its number of rows, n."""
 
@@ -48,13 +54,9 @@ class Average(NamedTuple):
         return self._replace(coef=change @ self.coef, cov=change @ self.cov @ change.T)
 
 
-def is_linear(model: Glm) -> bool:
-    return model.name == "gaussian" and model.canonical
-
-
 @dataclass(frozen=True)
 class BlockFitter:
-    model: Glm
+    model: Model
     variables: Variables
     start: Estimate
     cov_type: str
@@ -65,24 +67,23 @@ class BlockFitter:
         if not len(frame := Frame(self.variables, rows)):
             return Average(np.zeros(p), np.zeros((p, p)), 0, 0, 0.0)
         sample, n = Sample.of(model, self.start.basis, frame), len(frame)
-        gram = gram_of(sample.block, sample.weights)
-        if n <= p or not _has_full_rank(gram):
+        if n <= p or not _has_full_rank(sample.gram):
             raise FitError("A block has too few rows, or lacks a level.")
-        if is_linear(model):
-            inverse = np.linalg.inv(gram)
-            coef = coef + inverse @ sample.block.transposed_times(sample.weights * _residuals(sample, coef))
-            squares, bias = sample.weights @ _residuals(sample, coef) ** 2, np.zeros(p)
+        if model.is_linear:
+            bread = expected = inverse(sample.gram)
+            coef = coef + bread @ sample.block.transposed_times(sample.weights * residuals_of(sample, coef))
+            squares = sample.weights @ residuals_of(sample, coef) ** 2
         else:
-            solution = require_converged(maximise(model, sample, sample, coef))
-            coef, squares = solution.coef, solution.sums.pearson
-            inverse, flat = invert(model, solution.sums.hessian, sample)
-            if flat.size:
+            passes = Passes(model, sample)
+            found = Search(model, sample, sample, passes).maximum(coef, tolerance=1e-10)
+            if found.flat.size:
                 raise FitError("The predictors separate the response in a block.")
-        cov = inverse * (squares / (n - p) if model.has_dispersion else 1)
-        if not is_linear(model):
-            bias = _bias(model, sample, coef, inverse, cov)
+            coef, squares = found.coef, found.at.extra.pearson
+            bread, expected = inverse(found.at.hessian), inverse(passes.mixed(found.at.extra.information))
+        cov = expected * (squares / (n - p) if model.has_dispersion else 1)
+        bias = 0 if model.is_linear else _bias(model, sample, coef, expected, cov)
         if self.cov_type != "nonrobust":
-            cov = robust_cov(model, sample, coef, inverse, self.cov_type)
+            cov = sandwich(bread, meat_of_rows(model, sample, coef, expected, self.cov_type), self.cov_type, n)
         return Average(n * (coef - bias), n**2 * cov, n, 1, squares)
 
 
@@ -92,23 +93,20 @@ def _has_full_rank(gram: np.ndarray) -> bool:
     return lengths.min() > 1e-11 * lengths.max() and len(independent_columns(gram)) == len(gram)
 
 
-def _residuals(sample: Sample, coef: np.ndarray) -> np.ndarray:
-    return sample.observed.y - sample.eta(coef)[0]
+def _bias(model: Any, sample: Sample, coef: np.ndarray, expected: np.ndarray, cov: np.ndarray) -> np.ndarray:
+    """The first-order bias of a GLM (Cordeiro and McCullagh 1991), which averaging would keep.
 
-
-def _bias(model: Glm, sample: Sample, coef: np.ndarray, inverse: np.ndarray, cov: np.ndarray) -> np.ndarray:
-    """The first-order bias of maximum likelihood, which averaging would keep while it removes the noise."""
+    It is -`expected` @ sum(x w var(eta) mu'' / mu') / 2, for the inverse information `expected` and working weights w.
+    """
     eta = sample.eta(coef)
     with np.errstate(all="ignore"):
-        step = 1e-5 * (np.abs(eta[0]) + 1e-3 * np.abs(eta).mean()) + 1e-300
-        slopes = [np.log(np.abs(model.link.inverse_deriv(eta[0] + side * step))) for side in (1, -1)]
-        bend = np.nan_to_num((slopes[0] - slopes[1]) / (2 * step), posinf=0, neginf=0)
-        pull = sample.weights * model.curvature(eta)[0, 0] * sample.basis.quadratic(cov)(sample.block) * bend
-    return -inverse @ sample.block.transposed_times(pull) / 2
+        _, first, second = model.link.mean_derivatives(eta[0])
+        weights = sample.weights * model.curvature(eta)[0, 0] * np.nan_to_num(np.divide(second, first))
+    return -expected @ sample.block.transposed_times(weights * sample.basis.quadratic(cov)(sample.block)) / 2
 
 
 def disagreement(average: Average, exact: Estimate) -> str | None:
-    """How the average belies the fit of all rows, if it does by more than chance allows."""
+    """How the average differs from the fit of all rows, if it does by more than chance allows."""
     averaged, columns = average.estimate(exact.basis), exact.basis.columns
     ours, theirs = averaged.original_coef()[columns], exact.original_coef()[columns]
     own, least = (np.diag(estimate.original_cov())[columns] for estimate in (averaged, exact))

@@ -22,9 +22,14 @@ _ROUNDS = 6
 
 
 def can_deal(dataset: Dataset, n_read: int) -> bool:
-    """Gathering random blocks costs a file one pass for each helping of them, and a table in memory none."""
+    """Random blocks are gathered in batches. Each batch costs files a pass, and a table in memory nothing."""
     in_memory = isinstance(getattr(dataset.source, "source", dataset.source), Table)
     return in_memory or n_read * (len(dataset.variables.columns()) + 4) <= _MOST_PASSES * _GATHERED_CELLS
+
+
+def even_edges(n_rows: int, count: int) -> np.ndarray:
+    """Where each of `count` blocks starts, and the last one ends."""
+    return np.arange(count + 1) * n_rows // count
 
 
 def over_dealt(
@@ -36,11 +41,11 @@ def over_dealt(
 ) -> T:
     """As `over_consecutive`, had the rows been shuffled first. A few blocks are gathered at a time."""
     columns, n_read = dataset.variables.columns(), int(edges[-1])
-    helping = max(1, _GATHERED_CELLS * (len(edges) - 1) // (n_read * (len(columns) + 4)))
+    batch = max(1, _GATHERED_CELLS * (len(edges) - 1) // (n_read * (len(columns) + 4)))
 
     def blocks() -> Iterator[Chunk]:
-        for first in range(0, len(edges) - 1, helping):
-            ends = edges[first : first + helping + 1]
+        for first in range(0, len(edges) - 1, batch):
+            ends = edges[first : first + batch + 1]
             positions = _shuffled(np.arange(ends[0], ends[-1]), n_read, stream)
             order = np.argsort(positions)
             work = partial(_gather, positions[order])

@@ -1,31 +1,25 @@
 """mr_regression."""
 
 from collections.abc import Mapping
-from typing import Any, cast
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from ssppy.bayes.priors import check_prior
 from ssppy.errors import SsppyError
-from ssppy.exact.online_glm import working_factor
-from ssppy.formula.dataset import Dataset, open_dataset
-from ssppy.inference.estimate import Estimate
-from ssppy.inference.robust import COV_TYPES
-from ssppy.likelihoods.glm import Glm, glm_for
-from ssppy.merge_reduce.block_average import is_linear
-from ssppy.merge_reduce.merged import Merged
-from ssppy.merge_reduce.result import APPROACHES, BayesFit, MergedFit, Request
+from ssppy.exact.fitting import fit_all_rows
+from ssppy.exact.result import ExactFit
+from ssppy.formula.dataset import open_dataset
+from ssppy.inference.sandwich import COV_TYPES
+from ssppy.inference.solver import Solver
+from ssppy.likelihoods.families import glm_for
+from ssppy.merge_reduce.averaging import Averaging
+from ssppy.merge_reduce.result import APPROACHES, BlockFit
 from ssppy.options import check_choice, check_count, check_flag, public
 from ssppy.replay.merge_reduce import replay_merge_reduce
 from ssppy.results.summary import call_text
-from ssppy.sampling.pool import Pool
 from ssppy.sampling.uniforms import RowUniforms, generator
-from ssppy.solvers.least_squares import exact_factor
-from ssppy.subsampling.estimator import Estimator
-from ssppy.subsampling.pipeline import draw_pilot, survey_population
-from ssppy.subsampling.refine_steps import exact_estimate
-
-_START_ROWS = 20_000
 
 
 @public
@@ -45,26 +39,34 @@ def mr_regression(
     rng: Any = None,
     replay: bool | None = None,
     progress: bool | None = None,
-) -> MergedFit:
+) -> ExactFit | BlockFit:
     """Fit a linear model or GLM by Merge & Reduce. R's ``mrfrequentist`` and ``mrbayes``.
 
     Parameters
     ----------
-    formula : R's formula, such as ``"price ~ cut + log(carat)"``.
-    data : A pandas, polars or Arrow table, a path or glob, ``ssppy.scan(...)``, or a Dask frame.
-    obs_per_block : The most rows in a block, for approaches "1" and "2". By default 10,000, or 200 for each
-        coefficient if that is more.
-    approach : "3", the exact fit of all rows; "1", the average of block fits; or "2", its Bayesian form.
-    family : One of R's names, or a statsmodels family with any link. By default the model is linear.
-    weights : Prior weights, as a column's name or an array.
-    cov_type : "nonrobust", the default, or the robust "HC0", "HC1", "HC2" or "HC3".
-    prior : For approach "2": "flat", the default, ``NormalPrior``, ``QNormalPrior`` or ``HierarchicalPrior``.
-    sampler : For priors that need PyMC, arguments of ``pymc.sample``, such as ``{"draws": 2000}``.
-    subset : A boolean mask, or a condition such as ``"origin == 'JFK'"``.
-    contrasts : Such as ``{"g": "contr.sum"}``.
-    rng : Whatever ``numpy.random.default_rng`` takes. It deals the rows to blocks.
-    replay : True keeps R's consecutive blocks and R's arithmetic, defects included.
-    progress : Whether to show a progress bar. By default one appears on long work.
+    formula : str
+        R's formula, such as ``"price ~ cut + log(carat)"``.
+    data : table, path or other source
+        As for `glm`.
+    obs_per_block : int, optional
+        The most rows in a block, for approaches "1" and "2". By default 10,000, or 200 for each coefficient if that
+        is more.
+    approach : {"3", "1", "2"}
+        "3" is `glm`, the exact fit of all rows; "1" the average of block fits; "2" its Bayesian form.
+    family, weights, cov_type, subset, contrasts, progress
+        As for `glm`. By default the model is linear.
+    prior : "flat", NormalPrior, QNormalPrior or HierarchicalPrior, optional
+        For approach "2".
+    sampler : dict, optional
+        For priors that need PyMC, arguments of ``pymc.sample``, such as ``{"draws": 2000}``.
+    rng : int or numpy.random.Generator, optional
+        Deals the rows to blocks.
+    replay : bool, optional
+        True keeps R's consecutive blocks and R's arithmetic, defects included.
+
+    Returns
+    -------
+    ExactFit or BlockFit
 
     Examples
     --------
@@ -94,28 +96,22 @@ def mr_regression(
         beyond_r["cov_type"] = None if cov_type == "nonrobust" else cov_type
         if given := [name for name, value in beyond_r.items() if value is not None]:
             raise SsppyError(f"R has no {given[0]} here, so it cannot go with replay=True.")
+    checked_prior = check_prior(prior)
     with open_dataset(formula, data, subset=subset, weights=weights, contrasts=contrasts, progress=progress) as dataset:
         head = dataset.source.head(dataset.variables.columns())
         head_rows = dataset.source.to_frame(head.take(np.arange(min(len(head), 6))))
-        request = Request(call, approach, size, check_prior(prior), dict(sampler or {}), head_rows)
         if replay:
-            return cast(MergedFit, replay_merge_reduce(dataset, request))
-        merged = Merged.of(model, exact_factor(dataset)) if is_linear(model) else _exact_glm(model, dataset)
+            return replay_merge_reduce(dataset, approach, size, call, head_rows)
+        whole = fit_all_rows(dataset, Solver(model), cov_type if approach == "3" else "nonrobust", call)
         if approach == "3":
-            merged = merged.with_covariance(dataset.with_missing_only_in(merged.whole.level_counts.missing), cov_type)
-        else:
-            merged = merged.averaged(dataset, size, cov_type, stream)
-    return (BayesFit if approach == "2" else MergedFit)(merged, request, dataset)
-
-
-def _exact_glm(model: Glm, dataset: Dataset) -> Merged:
-    """refine() from a pilot, whose seed is fixed. The steps on all rows leave no trace of it."""
-    run = survey_population(dataset, model, _START_ROWS, True, RowUniforms.drawn_from(np.random.default_rng(0)))
-    balanced = bool(np.count_nonzero(run.class_counts) > 1)
-    stage = draw_pilot(run, _START_ROWS, balanced)
-    model, dataset = cast(Glm, run.model), run.dataset
-    estimator = Estimator(run.solver, run.design, Pool.of([stage], dataset.variables, model))
-    start = Estimate(estimator.sample.basis, run.solver.pilot(estimator.sample), np.empty((0, 0)))
-    # The solver stops sooner the more rows it is told of.
-    exact = exact_estimate(estimator, dataset, start, min(run.n, 10_000), robust=False)
-    return Merged.of(model, working_factor(model, dataset, exact.basis, exact.coef, run.level_counts), exact)
+            return replace(whole, obs_per_block=size, data_head=head_rows)
+        return BlockFit.of(
+            Averaging.of(whole, size, cov_type, stream),
+            dataset=dataset,
+            model_call=call,
+            approach=approach,
+            asked_per_block=size,
+            prior=checked_prior if approach == "2" else None,
+            sampler=dict(sampler or {}),
+            data_head=head_rows,
+        )

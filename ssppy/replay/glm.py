@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ssppy.errors import SsppyError
-from ssppy.likelihoods.glm import Binomial
+from ssppy.likelihoods.binomial import Binomial
 from ssppy.replay.irls import glm_fit
 from ssppy.replay.stages import StageFit, cap_of, combined, lengths, mixed, stage_fit
 from ssppy.replay.table import Drawn, ReplayTable

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ssppy.errors import FitError
-from ssppy.likelihoods.glm import Binomial, Glm
+from ssppy.likelihoods.binomial import Binomial
+from ssppy.likelihoods.glm import Glm
 from ssppy.replay.table import ReplayTable
 from ssppy.solvers.rows import Sample
 
@@ -20,6 +21,7 @@ def glm_fit(
 ) -> Irls:
     """With `rescale` the weights average 1, as svyglm makes them."""
     model: Glm = table.model
+    family = model.family
     table.standardised(rows, sample)
     x, (y, _, given) = sample.block.matrix(), sample.observed
     weights = sample.weights / (sample.weights.mean() if rescale else 1)
@@ -35,14 +37,14 @@ def glm_fit(
         return np.where(np.abs(eta) > 30, np.sign(eta) * -np.log(np.finfo(float).eps), eta) if is_logit else eta
 
     def working_residuals(eta: np.ndarray) -> np.ndarray:
-        return (y - model.mean(bounded(eta))) / model.link.inverse_deriv(bounded(eta))
+        return (y - model.mean(bounded(eta))) / family.link.inverse_deriv(bounded(eta))
 
     def deviance(eta: np.ndarray) -> float:
         valid = np.isfinite(model.loss(eta[None], observed))
-        return model.family.deviance(y, model.mean(bounded(eta)), weights) if valid else np.inf
+        return family.deviance(y, model.mean(bounded(eta)), weights) if valid else np.inf
 
     with np.errstate(all="ignore"):
-        coef, eta = start, model.link(first_mean) if start is None else x @ start + offset
+        coef, eta = start, family.link(first_mean) if start is None else x @ start + offset
         before = deviance(eta)
         for _ in range(25):
             root = np.sqrt(weights * model.curvature(bounded(eta)[None])[0, 0])

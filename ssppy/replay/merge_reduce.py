@@ -15,31 +15,20 @@ from ssppy.formula.dataset import Dataset
 from ssppy.formula.frame import Frame
 from ssppy.formula.level_counts import LevelCounts
 from ssppy.inference.estimate import Estimate
-from ssppy.likelihoods.glm import glm_for
+from ssppy.likelihoods.families import glm_for
 from ssppy.matrix.basis import Basis
 from ssppy.matrix.design import Design, count_levels
+from ssppy.matrix.rank import triangle
 from ssppy.merge_reduce.blocks import over_consecutive
-from ssppy.merge_reduce.result import BlockFit, Request
-from ssppy.results.summary import Section
+from ssppy.merge_reduce.result import BlockFit
 from ssppy.solvers.least_squares import response_less_offset
-from ssppy.solvers.reduced import triangle
 
 _SINGULAR = 1e-7  # the tolerance of R's qr()
 
 
-class ReplayedBayes(BlockFit):
-    """Each block's posterior is exact here, where R samples it with Stan."""
-
-    @property
-    def summary_stats(self) -> pd.DataFrame:
-        return self._table
-
-    def _coefficient_sections(self, estimate: Estimate, heading: str = "Coefficients") -> list[Section]:
-        return [(heading, self._table)]
-
-
-def replay_merge_reduce(dataset: Dataset, request: Request) -> BlockFit:
-    if (size := request.obs_per_block) is None:
+def replay_merge_reduce(dataset: Dataset, approach: str, size: int | None, call: str, head: pd.DataFrame) -> BlockFit:
+    """Under approach "2" each block's posterior is exact here, where R samples it with Stan."""
+    if size is None:
         raise SsppyError("replay=True needs obs_per_block, as R does.")
     level_counts = dataset.fold(count_levels, LevelCounts.merge, "Counting rows")
     if level_counts.n_incomplete:
@@ -49,31 +38,35 @@ def replay_merge_reduce(dataset: Dataset, request: Request) -> BlockFit:
     if min(size, level_counts.n) <= p:
         raise SsppyError(f"obs_per_block and the data must have more rows than the model's {p} coefficients.")
     edges = np.append(np.arange(0, level_counts.n, size), level_counts.n)
-    total, n, blocks = over_consecutive(dataset, edges, partial(_block, basis, request.approach), add)
-    kind, fields = BlockFit, dict[str, Any](obs_per_block=size)
-    if request.approach == "3":
+    total, n, blocks = over_consecutive(dataset, edges, partial(_block, basis, approach), add)
+    fields: dict[str, Any] = {}
+    if approach == "3":
         xtx, ytx, yty = total[:-1, :-1], total[-1, :-1], total[-1, -1]
         _require_regular(xtx, "X'X")
         coef = np.linalg.solve(xtx, ytx)
         variance = (yty + coef @ xtx @ coef - 2 * ytx @ coef) / (n - p)
         cov = variance * np.linalg.inv(xtx)
-        fields |= {"xtx": pd.DataFrame(xtx, names, names), "ytx": pd.Series(ytx, names), "yty": yty}
-    elif request.approach == "1":
+        fields["replayed_products"] = total
+    elif approach == "1":
         coef, cov = total[:, 0] / n, np.diag((total[:, 1] / n) ** 2 / blocks)
     else:
         table = pd.DataFrame(total / n, [*names, "sigma"], ["mean", *QUANTILES])
         for name in set(QUANTILES) - {"50%"}:
             table[name] = table["mean"] + (table[name] - table["mean"]) / np.sqrt(blocks)
         spread = (table["97.5%"] - table["2.5%"]).to_numpy()[:p] / (2 * stats.norm.isf(0.025))
-        coef, cov, kind = table["mean"].to_numpy()[:p], np.diag(spread**2), ReplayedBayes
-        fields["_table"] = table
+        coef, cov = table["mean"].to_numpy()[:p], np.diag(spread**2)
+        fields["replayed_table"] = table
     dropped = [f"As in R, the last {level_counts.n - n} rows were left out."] if n < level_counts.n else []
-    return kind(
-        request,
-        blocks,
-        Estimate(basis, coef, cov),
-        glm_for("gaussian"),
-        dataset,
+    return BlockFit(
+        estimate=Estimate(basis, coef, cov),
+        model=glm_for("gaussian"),
+        dataset=dataset,
+        model_call=call,
+        cov_type="nonrobust",
+        approach=approach,
+        n_blocks=blocks,
+        obs_per_block=size,
+        data_head=head,
         nobs=n,
         df_resid=n - p,
         notes=["This replays R, defects included.", *dropped],

@@ -15,8 +15,9 @@ from ssppy.formula.level_counts import CLASS, LevelCounts, discrete_columns
 from ssppy.inference.estimate import Estimate
 from ssppy.inference.solver import Solver
 from ssppy.likelihoods.model import Model, Response
-from ssppy.matrix.basis import Basis, independent_columns
+from ssppy.matrix.basis import Basis
 from ssppy.matrix.design import Design
+from ssppy.matrix.rank import independent_columns
 from ssppy.replay.stream import RStream
 from ssppy.results.sections import size_section, usage_notes
 from ssppy.sampling.pool import Draw, Pool

@@ -12,6 +12,8 @@ from ssppy.errors import DataError, SsppyError
 from ssppy.formula.dataset import Dataset, other_data
 from ssppy.inference.estimate import ALIASED, NOT_ESTIMABLE, Estimate
 from ssppy.inference.hypotheses import for_statsmodels
+from ssppy.inference.sandwich import COV_TYPES
+from ssppy.likelihoods.binomial import Binomial
 from ssppy.likelihoods.model import Model
 from ssppy.likelihoods.softmax import Softmax
 from ssppy.matrix.design import Design
@@ -22,6 +24,10 @@ from ssppy.results.predict import for_prediction, linear_predictions
 from ssppy.results.result import Result
 from ssppy.results.summary import Section, Summary
 
+_COVARIANCES = {
+    "nonrobust": "model-based (nonrobust)",
+    **{name: f"sandwich ({name})" for name in COV_TYPES[1:]},
+}
 _WHY_MISSING = {
     ALIASED: "Aliased, since earlier columns determine them in the rows used",
     NOT_ESTIMABLE: "Not estimable, since they tend to infinity in the rows used, as for a level with no events",
@@ -256,13 +262,30 @@ class Fit(Result):
             for key, part in table.groupby(level=0, sort=False)
         ]
 
+    def _sections(self) -> Sequence[Section]:
+        return self.sections
+
+    def _notes(self) -> list[str]:
+        notes = [f"Standard errors: {_COVARIANCES[self.cov_type]}."]
+        if isinstance(model := self.model, Binomial) and model.levels and model.binary:
+            failure, *events = model.levels
+            event = f"= {events[0]!r}" if len(events) == 1 else f"other than {failure!r}"
+            if self.design.variables.shapes[self.endog_names] in ("number", "factor"):
+                notes[0] = f"The event is {self.endog_names} {event}. {notes[0]}"
+        if self.estimate.on_edge:
+            notes.append(
+                "The maximum lies on the edge: some rows' means are at the end of their valid range, and are held "
+                "there. Standard errors and tests are only rough at such a point."
+            )
+        return [*notes, *self.notes]
+
     def summary(self) -> Summary:
         """The call, the sizes and the coefficients. It prints as text, and shows as HTML in a notebook."""
-        names, notes = np.array(self._flat_names()), list(self.notes)
+        names, notes = np.array(self._flat_names()), self._notes()
         for status, reason in _WHY_MISSING.items():
             if (marked := names[self.estimate.status == status]).size:
                 notes.append(f"{reason}: {', '.join(marked)}.")
-        sections = [("Call", self.model_call), *self.sections, *self._coefficient_sections(self.estimate)]
+        sections = [("Call", self.model_call), *self._sections(), *self._coefficient_sections(self.estimate)]
         return Summary(self.title, sections, notes)
 
     @property

@@ -13,7 +13,7 @@ from ssppy.errors import FitError, FormulaError
 from ssppy.formula.dataset import Dataset, other_data
 from ssppy.formula.terms import parse_formula
 from ssppy.inference.estimate import Estimate
-from ssppy.likelihoods.glm import glm_for
+from ssppy.likelihoods.families import glm_for
 from ssppy.matrix.design import Design
 from ssppy.options import public, suggestion
 from ssppy.records import STORED_WITH_ROWS, record

@@ -13,13 +13,14 @@ from ssppy.formula.dataset import Dataset
 from ssppy.formula.frame import Frame
 from ssppy.formula.level_counts import LevelCounts
 from ssppy.matrix.design import Design
+from ssppy.matrix.rank import triangle
 from ssppy.records import record
 from ssppy.sampling.uniforms import RowUniforms
 from ssppy.sketches import projections
 from ssppy.sketches.buckets import Buckets, sum_of
 from ssppy.sketches.projections import SPARSE_ENTRIES, ChunkRows, SketchMatrix
 from ssppy.solvers.least_squares import response_less_offset, surveyed
-from ssppy.solvers.reduced import Reduced, Solved, triangle, width_of
+from ssppy.solvers.reduced import Reduced, Solved
 
 METHODS = {"R": "Rademacher", "S": "subsampled Hadamard", "C": "CountSketch", "sparse": "sparse signs"}
 _DENSER: dict[str, SketchMatrix] = {
@@ -144,9 +145,9 @@ def _fold(
 ) -> Sketched:
     dataset, design, level_counts = surveyed(dataset, earlier)
     size = size_for(len(design.names))
-    if size * width_of(design) > _MOST_CELLS:
+    if size * (design.z_width + 1) > _MOST_CELLS:
         raise SsppyError(
-            f"A sketch of {size:,} rows by {width_of(design):,} columns is too large to hold. "
+            f"A sketch of {size:,} rows by {(design.z_width + 1):,} columns is too large to hold. "
             "Raise epsilon, or lower obs_sketch."
         )
     if level_counts is None:

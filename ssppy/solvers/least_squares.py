@@ -1,8 +1,4 @@
-"""The exact least-squares factor of all rows: `exact_factor(dataset).solve()` is lm's fit.
-
-Cross products are several times faster than a QR decomposition, but lose digits in a column that the others
-nearly explain. So those columns alone are read again, as residuals, and decomposed by QR.
-"""
+"""Least squares: `exact_factor(dataset).solve()` is lm's fit of all rows, and `least_squares` that of any `Rows`."""
 
 import functools
 import itertools
@@ -10,23 +6,27 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 
+from ssppy.data.chunk import Chunk
 from ssppy.data.source import add
-from ssppy.errors import DataError, FormulaError
+from ssppy.errors import FormulaError
 from ssppy.formula.dataset import Dataset
 from ssppy.formula.frame import Frame
 from ssppy.formula.level_counts import LevelCounts
+from ssppy.likelihoods.model import Response
 from ssppy.matrix.basis import Basis
 from ssppy.matrix.block import Block
 from ssppy.matrix.design import Design, count_levels
-from ssppy.solvers.reduced import Reduced, triangle, width_of
+from ssppy.matrix.rank import is_well_conditioned, require_columns, square_root, triangle, without_aliased_columns
+from ssppy.solvers.reduced import Reduced
+from ssppy.solvers.rows import Rows, Sample
 
 Target = Callable[[Frame], tuple[np.ndarray, np.ndarray | None]]  # each row's response and weight
-_WEAK = 1e-3  # the share of a column's squared length, left by the others, below which it is read again
+Keep = Callable[[Frame], list[Chunk]]
 _BLOCK_CELLS = 180_000
 
 
@@ -36,24 +36,57 @@ def response_less_offset(frame: Frame) -> tuple[np.ndarray, np.ndarray | None]:
     return frame.y if frame.offset is None else frame.y - frame.offset, frame.weights
 
 
+class _Census(NamedTuple):
+    counts: LevelCounts
+    kept: list[Chunk]
+
+    @staticmethod
+    def of(keep: Keep | None, frame: Frame) -> "_Census":
+        return _Census(count_levels(frame), keep(frame) if keep else [])
+
+    def merge(self, other: "_Census") -> "_Census":
+        return _Census(self.counts.merge(other.counts), self.kept + other.kept)
+
+
+def _with_design(
+    dataset: Dataset, earlier: LevelCounts | None, keep: Keep | None
+) -> tuple[Dataset, Design, _Census | None]:
+    if not dataset.variables.factors:
+        return dataset, Design(dataset.variables, {}, set()), None
+    census = dataset.fold(partial(_Census.of, keep), _Census.merge, "Finding levels")
+    design = Design.from_tally(dataset.variables, census.counts if earlier is None else earlier.merge(census.counts))
+    return dataset.with_missing_only_in(census.counts.missing), design, census
+
+
 def surveyed(dataset: Dataset, earlier: LevelCounts | None = None) -> tuple[Dataset, Design, LevelCounts | None]:
-    """The design, with any `earlier` rows' levels too. Only factors cost a pass, which gives the tally."""
-    variables = dataset.variables
-    if not variables.factors:
-        return dataset, Design(variables, {}, set()), None
-    level_counts = dataset.fold(count_levels, LevelCounts.merge, "Finding levels")
-    design = Design.from_tally(variables, level_counts if earlier is None else earlier.merge(level_counts))
-    return dataset.with_missing_only_in(level_counts.missing), design, level_counts
+    """The design, with any `earlier` rows' levels too. Only factors cost a pass, which gives the counts."""
+    dataset, design, census = _with_design(dataset, earlier, None)
+    return dataset, design, census and census.counts
 
 
-def exact_factor(dataset: Dataset, earlier: Reduced | None = None) -> Reduced:
-    """One pass for a numeric formula; two with factors, or three if they are also nearly collinear."""
-    dataset, design, level_counts = surveyed(dataset, earlier.level_counts if earlier else None)
-    reduced = factor_of(dataset, design, level_counts, response_less_offset, earlier.shift if earlier else None)
-    if earlier is not None:
-        return stacked(earlier, reduced)
-    reduced.level_counts.require_rows()
-    return reduced
+def exact_factor(
+    dataset: Dataset, earlier: Reduced | None = None, keep: Keep | None = None, target: Target = response_less_offset
+) -> tuple[Reduced, list[Chunk]]:
+    """The factor of these rows and any `earlier` ones, and the rows that `keep` picks on the way.
+
+    It takes one pass for a numeric formula; two with factors, or three if they are also nearly collinear.
+    """
+    dataset, design, census = _with_design(dataset, earlier.level_counts if earlier else None, keep)
+    shift = earlier.shift if earlier else _typical_values(dataset, design, target)
+    on_frame = partial(_on_blocks, Basis.of_z(design, shift[:-1]), target, shift[-1])
+    if census is None:
+        work = partial(_chunk_factor, on_frame, keep, len(shift) + 1)
+        census, matrix = dataset.fold(work, _merge, "Fitting all rows")
+    else:
+        # A factor per chunk would cost the cube of the number of levels, each time.
+        matrix = _factor(
+            lambda work, merge: dataset.fold(partial(on_frame, work, merge), merge, "Fitting all rows"),
+            _greatest_rank(design),
+        )
+    reduced = Reduced(design, census.counts, matrix, shift)
+    if earlier is None:
+        census.counts.require_rows()
+    return reduced if earlier is None else stacked(earlier, reduced), census.kept
 
 
 def stacked(left: Reduced, right: Reduced) -> Reduced:
@@ -62,44 +95,20 @@ def stacked(left: Reduced, right: Reduced) -> Reduced:
     return replace(joint, matrix=triangle(joint.matrix, more))
 
 
-def factor_of(
-    dataset: Dataset, design: Design, level_counts: LevelCounts | None, target: Target, shift: np.ndarray | None = None
-) -> Reduced:
-    """`tally` may be None for a design without factors."""
-    shift = _typical_values(dataset, design, target) if shift is None else shift
-    cells = sparse.eye_array(width_of(design) - 1, format="csr")
-    mix = cells.toarray() if width_of(design) <= 64 else cells
-    on_frame = partial(_on_blocks, Basis(design, shift[:-1], mix, None, np.empty(0)), target, shift[-1])
-    if design.lookups:
-        # A factor per chunk would cost the cube of the number of levels, each time.
-        matrix = _factor(
-            lambda work, merge: dataset.fold(partial(on_frame, work, merge), merge, "Fitting all rows"),
-            _greatest_rank(design),
-        )
-    else:
-        level_counts, matrix = dataset.fold(
-            partial(_chunk_factor, on_frame, len(shift) + 1), _merge, "Fitting all rows"
-        )
-    assert level_counts is not None
-    return Reduced(design, level_counts, matrix, shift)
-
-
 def _typical_values(dataset: Dataset, design: Design, target: Target) -> np.ndarray:
-    """Values from the first rows. Taking them off keeps the digits of years and timestamps."""
+    """Means of the middle of the first rows. Taking them off keeps the digits of years and timestamps."""
     frame = Frame(dataset.variables, dataset.source.head(dataset.variables.columns()))
-    if not len(frame):
+    if not (n := len(frame)):
         return np.zeros(len(design.numeric) + 1)
-    columns = np.array([*design.evaluate(frame)[0], target(frame)[0]], float)
-    return np.sort(columns)[:, len(frame) // 2]
+    middle = np.sort(np.array([*design.evaluate(frame)[0], target(frame)[0]], float))[:, n // 4 : n - n // 4]
+    return np.clip(middle.mean(axis=1), middle[:, 0], middle[:, -1])
 
 
-def _chunk_factor(on_frame: Any, width: int, frame: Frame) -> tuple[LevelCounts, np.ndarray]:
-    return count_levels(frame), _factor(lambda work, merge: on_frame(work, merge, frame), width)
+def _chunk_factor(on_frame: Any, keep: Keep | None, width: int, frame: Frame) -> tuple[_Census, np.ndarray]:
+    return _Census.of(keep, frame), _factor(lambda work, merge: on_frame(work, merge, frame), width)
 
 
-def _merge(
-    left: tuple[LevelCounts, np.ndarray], right: tuple[LevelCounts, np.ndarray]
-) -> tuple[LevelCounts, np.ndarray]:
+def _merge(left: tuple[_Census, np.ndarray], right: tuple[_Census, np.ndarray]) -> tuple[_Census, np.ndarray]:
     return left[0].merge(right[0]), triangle(left[1], right[1])
 
 
@@ -117,7 +126,7 @@ def _on_blocks(basis: Basis, target: Target, shift: float, work: Any, merge: Any
 
 def _cross_products(block: Block, y: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     weighted = y if weights is None else y * weights
-    gram = np.empty((block.mix.shape[1] + 1,) * 2)
+    gram = np.empty((block.width + 1,) * 2)
     gram[:-1, :-1], gram[-1, -1] = block.gram(weights), weighted @ y
     gram[-1, :-1] = gram[:-1, -1] = block.transposed_times(weighted)
     return gram
@@ -137,27 +146,47 @@ def _merge_residuals(left: tuple, right: tuple) -> tuple[np.ndarray, np.ndarray]
     return left[0] + right[0], triangle(left[1], right[1])
 
 
-def _factor(fold: Callable[[Any, Any], Any], greatest_rank: int) -> np.ndarray:
-    gram = fold(_cross_products, add)
-    if not np.isfinite(gram).all():
-        raise DataError("The data holds values so large that their squares overflow. Rescale its columns.")
-    lengths, matrix = np.sqrt(np.diag(gram)), np.zeros_like(gram)
-    if not (used := np.flatnonzero(lengths)).size:
-        return matrix
-    cosines = gram[np.ix_(used, used)] / lengths[used] / lengths[used, None]
-    pivoted, order, rank, _ = linalg.lapack.dpstrf(cosines, tol=_WEAK)
-    order = used[order - 1]
-    matrix[:rank, order] = np.triu(pivoted[:rank]) * lengths[order]
-    if rank >= min(greatest_rank, len(used)):
-        return matrix
-    strong, weak = order[:rank], order[rank:]
-    root, combinations = matrix[:rank, strong], np.zeros((len(gram), len(weak)))
-    combinations[weak] = np.eye(len(weak))
-    combinations[strong] = -linalg.solve_triangular(root, matrix[:rank, weak])
-    products, rest = fold(partial(_residuals, combinations), _merge_residuals)
-    matrix[:rank, weak] += linalg.solve_triangular(root, products[strong], trans="T")
-    matrix[rank : len(used), weak] = rest
-    return matrix
+def _factor(fold: Callable[[Any, Any], Any], greatest_rank: float = np.inf) -> np.ndarray:
+    """`fold` is over functions of a block, its response and its weights."""
+
+    def reread(combinations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return fold(partial(_residuals, combinations), _merge_residuals)
+
+    return square_root(fold(_cross_products, add), reread, greatest_rank)
+
+
+def _on_response(work: Any, with_y: bool, block: Block, response: Response) -> Any:
+    y = response.y - (0 if response.offset is None else response.offset) if with_y else np.zeros(len(block))
+    return work(block, y, response.weights)
+
+
+def _factor_of_rows(rows: Rows, with_y: bool) -> np.ndarray:
+    return _factor(lambda work, merge: rows.fold(partial(_on_response, work, with_y), merge))
+
+
+def least_squares(rows: Rows) -> np.ndarray:
+    """The weighted fit of the response less its offset. Aliased columns get 0."""
+    root, coef = _factor_of_rows(rows, with_y=True), np.zeros(len(rows.basis))
+    kept = without_aliased_columns(root[:, :-1])
+    factor = triangle(root[:, [*kept, -1]])
+    coef[kept] = linalg.solve_triangular(factor[:-1, :-1], factor[:-1, -1])
+    return coef
+
+
+def without_aliased(sample: Sample, rows: Rows | None = None) -> Sample:
+    """Drop the columns that are aliased in `rows`, by default the sample itself, and whiten collinear ones."""
+    if is_well_conditioned(sample.gram):
+        return sample
+    basis, root = sample.basis, _factor_of_rows(rows or sample, with_y=False)[:, :-1]
+    taken_off = basis.shift @ basis.mix[1 : 1 + len(basis.shift)] * np.sqrt(sample.weights.sum())
+    kept = require_columns(without_aliased_columns(root, taken_off))
+    sample, root = sample.keeping(kept), root[:, kept]
+    numeric = np.union1d(sample.basis.numeric, np.arange(int(basis.design.variables.intercept)))
+    if not len(numeric) or is_well_conditioned(root[:, numeric].T @ root[:, numeric]):
+        return sample
+    factor, change = triangle(root[:, numeric]), np.eye(len(kept))
+    change[np.ix_(numeric, numeric)] = linalg.solve_triangular(factor / factor[0, 0], np.eye(len(numeric)))
+    return sample.in_basis(sample.basis.mixed(change).premixed())
 
 
 def _greatest_rank(design: Design) -> int:

@@ -1,133 +1,117 @@
-"""Newton's method with step control, for any smooth model, on a sample or on all rows."""
+"""Newton's method with a line search, and optional linear constraints."""
 
-from dataclasses import dataclass
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from scipy import linalg
 
-from ssppy.errors import FitError
-from ssppy.likelihoods.model import Model, Response
-from ssppy.matrix.block import Block
-from ssppy.solvers.rows import Rows, Sample, predictors, stacked_gradient, stacked_gram
+from ssppy.solvers.damped import DampedInverse
 
-_LONGEST_MOVE = 10.0  # of a predictor on a log or logit scale, in a typical row, in one step
+_ROUNDING = 1e-12  # of a loss
 
 
-class Sums(NamedTuple):
-    loss: float
+class Derivatives(NamedTuple):
+    """An objective at one point. `gradient` is that of minus the loss, so a Newton step is hessian⁻¹ gradient."""
+
+    loss: float  # infinite where the point is not valid
     gradient: np.ndarray
     hessian: np.ndarray
-    pearson: float
-    weight: float
-    n: int
+    unit: float = 1.0  # the dispersion: gradient @ step over it is the step's squared length in standard errors
+    extra: Any = None  # whatever else the objective summed there
 
 
-def _sums(model: Model, coef: np.ndarray, order: int, block: Block, observed: Response) -> tuple:
-    eta = predictors(block, coef, observed.offset)
-    score = model.score(eta, observed.y)
-    gradient = stacked_gradient(block, observed.weighted(score))
-    hessian, pearson = 0.0, 0.0
-    if order == 2:
-        curvature = model.curvature(eta)
-        hessian = stacked_gram(block, observed.weighted(curvature))  # type: ignore[assignment]
-        if model.has_dispersion:
-            pearson = np.nansum(observed.weighted(score[0] ** 2 / curvature[0, 0]))
-    weight = len(block) if observed.weights is None else observed.weights.sum()
-    return model.loss(eta, observed), gradient, hessian, pearson, weight, len(block)
+Objective = Callable[[np.ndarray], Derivatives]
 
 
-def evaluate(model: Model, rows: Rows, coef: np.ndarray, order: int = 2) -> Sums:
-    """One pass. Order 1 leaves out the Hessian, which is most of the cost."""
-    with np.errstate(all="ignore"):
-        sums = Sums(*rows.fold(partial(_sums, model, coef, order)))
-    finite = np.isfinite(sums.loss) and np.isfinite(sums.gradient).all() and np.isfinite(sums.hessian).all()
-    return sums if finite else sums._replace(loss=np.inf)
+class Constraints(Protocol):
+    """Linear inequalities, too many to list, of which those met so far are known."""
+
+    def step(self, coef: np.ndarray, at: Derivatives) -> np.ndarray:
+        """The Newton step under the known constraints."""
+
+    def add_violated(self, coef: np.ndarray) -> bool:
+        """Look for constraints that `coef` breaks, and say whether any was new."""
 
 
-def solve(hessian: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-    """A little damping keeps the directions that the data leaves flat from blowing up."""
-    for damping in (1e-15, 1e-12, 1e-9, 1e-6):
-        try:
-            damped = hessian + np.diag(damping * (np.diag(hessian) + np.diag(hessian).mean()) + 1e-300)
-            return linalg.cho_solve(linalg.cho_factor(damped, check_finite=False), gradient, check_finite=False)
-        except linalg.LinAlgError:
-            continue
-    raise FitError("The model's information matrix is not positive definite, so it has no fit on these rows.")
-
-
-@dataclass(frozen=True)
-class Solution:
+class Solution(NamedTuple):
     coef: np.ndarray
-    sums: Sums  # taken just before the last, negligible, step
+    at: Derivatives  # taken before the last `step`, which is negligible if `converged`
+    step: np.ndarray
     converged: bool
+    settled: bool  # whether the Hessian has stopped shrinking, as it does not where coefficients run off
 
 
-def maximise(
-    model: Model,
-    rows: Rows,
-    guide: Sample,
+def minimise(
+    objective: Objective,
     start: np.ndarray,
+    at: Derivatives,
     *,
-    ridge: np.ndarray | float = 0.0,
-    tilt: np.ndarray | float = 0.0,
-    tolerance: float = 1e-10,
-    max_steps: int = 100,
+    shorten: Callable[[np.ndarray, np.ndarray], np.ndarray] = lambda coef, step: step,
+    constraints: Constraints | None = None,
+    tolerance: float = 1e-9,
+    max_steps: int = 200,
+    until_settled: bool = False,
 ) -> Solution:
-    """Maximise the log-likelihood plus `tilt` @ coef, less half of `ridge` @ coef².
+    """Minimise from `start`, where the objective is `at` and finite.
 
-    `guide` stands in for the rows where a glance is enough. `tolerance` bounds the last step's squared length
-    in standard errors.
+    It converges when the next step's squared length in standard errors is under `tolerance`, and takes that step.
+    One far row can make the Hessian so large that a long way looks short; `until_settled` goes on until it is past.
+    `shorten(coef, step)` may cut a step down before it costs an evaluation.
     """
-
-    def penalised(coef: np.ndarray, sums: Sums) -> float:
-        return sums.loss + np.sum((ridge * coef / 2 - tilt) * coef)
-
-    coef, sums = _valid_start(model, rows, guide, start)
+    coef, step, log_det, settled = start, np.zeros_like(start), -np.inf, True
     for _ in range(max_steps):
-        gradient = sums.gradient + tilt - ridge * coef
-        step = solve(sums.hessian + np.diag(ridge + np.zeros(len(coef))), gradient)
-        unit = (sums.pearson if model.has_dispersion else sums.weight) / sums.n
-        if gradient @ step <= tolerance * unit or np.abs(step).max() <= 1e-13 * np.abs(coef).max():
-            return Solution(coef + _shortened(model, guide, coef, step), sums, True)
-        step, before = _shortened(model, guide, coef, step), penalised(coef, sums)
-        for _ in range(40):
-            trial = evaluate(model, rows, coef + step)
-            if penalised(coef + step, trial) <= before + 1e-11 * abs(sums.loss):
-                break
-            step /= 2
+        factor = DampedInverse(at.hessian)
+        log_det, settled = factor.log_det(), factor.log_det() > log_det - 0.5
+        step = constraints.step(coef, at) if constraints else factor.solve(at.gradient)
+        is_small = at.gradient @ step <= tolerance * at.unit or np.abs(step).max() <= 1e-14 * np.abs(coef).max()
+        if is_small and (settled or not until_settled):
+            return Solution(coef + shorten(coef, step), at, step, True, settled)
+        step = shorten(coef, step)
+        trial = objective(coef + step)
+        if constraints and not np.isfinite(trial.loss) and constraints.add_violated(coef + step):
+            continue
+        if _is_lower(trial, at, step):
+            least_slope = 0 if until_settled else tolerance * at.unit
+            step, trial = _lengthened(objective, shorten, coef, step, at, trial, least_slope)
         else:
-            # No step helps: either rounding hides the gain, or the optimum lies on the edge of validity.
-            return Solution(coef, sums, gradient @ solve(sums.hessian, gradient) <= 1e-4 * unit)
-        coef, sums = coef + step, trial
-    return Solution(coef, sums, False)
+            for _ in range(60):
+                step = step * _shrinkage(trial, at, step)
+                if _is_lower(trial := objective(coef + step), at, step):
+                    break
+            else:
+                return Solution(coef, at, step, False, settled)
+        coef, at = coef + step, trial
+    return Solution(coef, at, step, False, settled)
 
 
-def _shortened(model: Model, guide: Sample, coef: np.ndarray, step: np.ndarray) -> np.ndarray:
-    if not model.can_separate:
-        return step
-    # A row far out already may move as far again, or one outlier would hold back every step.
-    reach = np.abs(predictors(guide.block, step)) / (_LONGEST_MOVE + np.abs(predictors(guide.block, coef)))
-    return step / max(reach.max(), 1.0)
+def _is_lower(trial: Derivatives, at: Derivatives, step: np.ndarray) -> bool:
+    """Armijo's condition, with room for the loss's rounding error."""
+    return trial.loss <= at.loss - 0.01 * (at.gradient @ step) + _ROUNDING * abs(at.loss)
 
 
-def null_start(model: Model, sample: Sample) -> np.ndarray:
-    return sample.coef_near(model.null_predictor(sample.observed)[:, None])
+def _shrinkage(trial: Derivatives, at: Derivatives, step: np.ndarray) -> float:
+    """The minimum of the parabola through both losses with the first slope, kept within bounds."""
+    slope = at.gradient @ step
+    return float(np.clip(slope / (2 * (trial.loss - at.loss + slope)), 0.1, 0.5)) if np.isfinite(trial.loss) else 0.5
 
 
-def _valid_start(model: Model, rows: Rows, guide: Sample, start: np.ndarray) -> tuple[np.ndarray, Sums]:
-    for share in (1, 0.9, 0.5, 0):
-        coef = start if share == 1 else share * start + (1 - share) * null_start(model, guide)
-        if np.isfinite((sums := evaluate(model, rows, coef)).loss):
-            return coef, sums
-    raise FitError("No coefficients were found that give every row a valid mean. Try a log or logit link.")
-
-
-def require_converged(solution: Solution) -> Solution:
-    if not solution.converged:
-        raise FitError(
-            "The fit did not converge. The optimum may lie where a mean stops being valid, as it can with an "
-            "identity or inverse link; a log or logit link has no such edge."
-        )
-    return solution
+def _lengthened(
+    objective: Objective,
+    shorten: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    coef: np.ndarray,
+    step: np.ndarray,
+    at: Derivatives,
+    trial: Derivatives,
+    least_slope: float,
+) -> tuple[np.ndarray, Derivatives]:
+    """Double a step that comes down an exponential, where Newton's own steps all have the same short length."""
+    if not 0.3 < (trial.gradient @ step) / max(at.gradient @ step, 1e-300) < 0.6:
+        return step, trial
+    for _ in range(12):
+        slope, longer = trial.gradient @ step, shorten(coef, 2 * step)
+        if not least_slope < slope < 2 * (step @ trial.hessian @ step) or longer @ step < 1.5 * (step @ step):
+            break
+        if not (further := objective(coef + longer)).loss <= trial.loss + _ROUNDING * abs(trial.loss):
+            break
+        step, trial = longer, further
+    return step, trial

@@ -13,7 +13,7 @@ from scipy import optimize
 from ssppy.errors import FitError
 from ssppy.likelihoods.model import Response
 from ssppy.matrix.block import Block, Quadratic
-from ssppy.solvers.newton import solve
+from ssppy.solvers.damped import solve
 from ssppy.solvers.rows import Rows, Sample, predictors
 
 # Each minimises the sample's check loss less tilt @ coef, from a start; None means that it has no minimum.

@@ -6,15 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from ssppy.errors import FitError
 from ssppy.formula.joining import require_same_model
 from ssppy.formula.level_counts import LevelCounts
 from ssppy.matrix.basis import Basis
 from ssppy.matrix.design import Design, Product
+from ssppy.matrix.rank import require_columns, triangle, without_aliased_columns
 from ssppy.records import record
-
-# A column is aliased if earlier ones leave less than this share of its length: lm's rule, but about its mean.
-_ALIASED, _ROUNDING = 1e-7, 1e-12
 
 
 class Solved(NamedTuple):
@@ -55,11 +52,11 @@ class Reduced:
         place: dict[Product, int] = {product: j for j, product in enumerate(own.numeric)}
         last = -1 if response == own.variables.response else place[((str(response), None),)]
         numbers = [*(place[product] for product in design.numeric), last]
-        matrix = np.zeros((len(self.matrix), width_of(design)))
+        matrix = np.zeros((len(self.matrix), design.z_width + 1))
         matrix[:, 0] = self.matrix[:, 0]
         matrix[:, _numbers(design)] = self.matrix[:, _numbers(own)[numbers]]
-        spans = {(lookup.factors, lookup.product): span for lookup, span in zip(own.lookups, spans_of(own))}
-        for lookup, span in zip(design.lookups, spans_of(design)):
+        spans = {(lookup.factors, lookup.product): span for lookup, span in zip(own.lookups, own.spans)}
+        for lookup, span in zip(design.lookups, design.spans):
             codes = [{level: j for j, level in enumerate(design.levels[v])} for v in lookup.factors]
             places = [[code[level] for level in own.levels[v]] for code, v in zip(codes, lookup.factors)]
             cells = np.ravel_multi_index(np.ix_(*places), list(map(len, codes))).ravel()
@@ -80,12 +77,10 @@ class Reduced:
         centred = self.shifted((self.shift + means) * intercept)
         x, y = centred.matrix[:, :-1] @ mix, centred.matrix[:, -1]
         taken_off = centred.shift[:-1] @ mix[1 : len(self.shift)]
-        lengths = np.linalg.norm(x, axis=0)
-        least = np.maximum(_ALIASED * lengths, _ROUNDING * np.abs(taken_off) * np.linalg.norm(ones))
-        factor, kept = _independent(triangle(np.column_stack([x, y])), least)
-        if not len(kept):
-            raise FitError("Every column of the model is zero in the rows used.")
-        whiten = np.zeros((len(least), len(kept)))
+        factor = triangle(np.column_stack([x, y]))
+        kept = require_columns(without_aliased_columns(factor[:-1, :-1], taken_off * np.linalg.norm(ones)))
+        factor = factor if len(kept) == len(taken_off) else triangle(factor[:, [*kept, -1]])
+        whiten = np.zeros((len(taken_off), len(kept)))
         whiten[kept] = linalg.solve_triangular(factor[:-1, :-1], np.eye(len(kept)))
         to_original, coef = whiten.copy(), factor[:-1, -1].copy()
         to_original[0] -= taken_off @ whiten
@@ -94,40 +89,8 @@ class Reduced:
         return Solved(basis, coef, factor[-1, -1] ** 2, np.sum(factor[int(intercept) :, -1] ** 2))
 
 
-def spans_of(design: Design) -> list[slice]:
-    """Where each lookup's cells lie among the columns of Z."""
-    ends = np.cumsum([1 + len(design.numeric), *(lookup.size for lookup in design.lookups)]).tolist()
-    return list(map(slice, ends, ends[1:]))
-
-
-def width_of(design: Design) -> int:
-    return 2 + len(design.numeric) + sum(lookup.size for lookup in design.lookups)
-
-
 def _numbers(design: Design) -> np.ndarray:
     return np.append(np.arange(1, 1 + len(design.numeric)), -1)
-
-
-def triangle(*parts: np.ndarray) -> np.ndarray:
-    """The square upper triangle with the same cross products as these rows."""
-    factor = np.asarray(np.linalg.qr(np.concatenate(parts), mode="r"))
-    missing = factor.shape[1] - len(factor)
-    return np.pad(factor, ((0, missing), (0, 0))) if missing else factor
-
-
-def _independent(factor: np.ndarray, least: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Keep each column that earlier ones leave longer than `least`, and the response after them."""
-    if np.all(np.abs(np.diag(factor)[:-1]) > least):
-        return factor, np.arange(len(least))
-    directions, kept = np.zeros_like(factor), list[int]()
-    for j, column in enumerate(factor.T[:-1]):
-        earlier = directions[: len(kept)]
-        for _ in range(2):
-            column = column - (earlier @ column) @ earlier
-        if (length := np.linalg.norm(column)) > least[j]:
-            directions[len(kept)] = column / length
-            kept.append(j)
-    return triangle(factor[:, [*kept, -1]]), np.array(kept, int)
 
 
 def goodness(solved: Solved, n: int, rss: float) -> dict[str, float]:

@@ -1,4 +1,4 @@
-"""A sample and the full data look alike to a solver: rows to fold over, block by block."""
+"""Rows for a solver to fold over, block by block: a sample in memory, or all the data."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -13,6 +13,7 @@ from ssppy.formula.frame import Frame
 from ssppy.likelihoods.model import Model, Response
 from ssppy.matrix.basis import Basis
 from ssppy.matrix.block import Block, joined
+from ssppy.solvers.damped import DampedInverse
 
 T = TypeVar("T")
 Work = Callable[[Block, Response], T]
@@ -23,6 +24,8 @@ class Rows(Protocol):
     def basis(self) -> Basis: ...
 
     def fold(self, work: Work[T], merge: Callable[[T, T], T] = add) -> T: ...
+
+    def in_basis(self, basis: Basis) -> "Rows": ...
 
 
 @dataclass(frozen=True)
@@ -59,10 +62,12 @@ class Sample:
         return work(self.block, self.observed)
 
     def keeping(self, columns: np.ndarray) -> "Sample":
-        if len(columns) == len(self.basis):
-            return self
-        basis = self.basis.keeping(columns)
-        return Sample(basis, replace(self.block, mix=basis.mix), self.observed)
+        return self if len(columns) == len(self.basis) else self.in_basis(self.basis.keeping(columns))
+
+    def in_basis(self, basis: Basis) -> "Sample":
+        """`basis` has the same shift, and this one has no rotation or the same."""
+        dense = self.block.dense if basis.rotation is self.basis.rotation else basis.rotation.T @ self.block.dense  # type: ignore[union-attr]
+        return Sample(basis, replace(self.block, dense=dense, mix=basis.mix), self.observed)
 
     def eta(self, coef: np.ndarray) -> np.ndarray:
         return predictors(self.block, coef, self.observed.offset)
@@ -71,8 +76,8 @@ class Sample:
         """The coefficients whose predictors come closest to `eta`."""
         target = np.broadcast_to(eta, (len(eta), len(self)))
         target = target if self.observed.offset is None else target - self.observed.offset
-        gram = self.gram + 1e-12 * self.weights.sum() * np.eye(len(self.basis))
-        return np.linalg.solve(gram, self.block.transposed_times(target * self.weights)).T.ravel()
+        sums = self.block.transposed_times(target * self.weights)
+        return DampedInverse(self.gram, 1e-12).solve(sums).T.ravel()
 
 
 @dataclass(frozen=True)
@@ -85,6 +90,9 @@ class AllRows:
         on_frame = functools.partial(_on_blocks, self.basis, self.model, work, merge)
         return self.dataset.fold(on_frame, merge, "Fitting all rows")
 
+    def in_basis(self, basis: Basis) -> "AllRows":
+        return replace(self, basis=basis)
+
 
 def _on_blocks(basis: Basis, model: Model, work: Work[T], merge: Callable[[T, T], T], frame: Frame) -> T:
     observed = model.observe(frame)
@@ -92,9 +100,21 @@ def _on_blocks(basis: Basis, model: Model, work: Work[T], merge: Callable[[T, T]
         return functools.reduce(merge, (work(block, observed.at(block.rows)) for block in basis.blocks(frame)))
 
 
+def lowest_rows(
+    rows: Rows, work: Callable[[int, Block, Response], tuple[np.ndarray, np.ndarray]], most: int
+) -> np.ndarray:
+    """The rows of a matrix that have the lowest keys. `work` gives a block's own `most` keys and rows."""
+    return rows.fold(functools.partial(work, most), functools.partial(_lowest, most))[1]
+
+
+def _lowest(most: int, left: tuple, right: tuple) -> tuple:
+    kept = np.argsort(np.concatenate([left[0], right[0]]), kind="stable")[:most]
+    return tuple(np.concatenate(pair)[kept] for pair in zip(left, right))
+
+
 def predictors(block: Block, coef: np.ndarray, offset: np.ndarray | None = None) -> np.ndarray:
     """The K linear predictors of each row."""
-    eta = block.times(coef.reshape(-1, block.mix.shape[1]).T)
+    eta = block.times(coef.reshape(-1, block.width).T)
     return eta if offset is None else np.add(eta, offset, out=eta)
 
 

@@ -8,11 +8,12 @@ import numpy as np
 from ssppy.errors import FitError
 from ssppy.inference.estimate import Estimate
 from ssppy.inference.sandwich import Influence, hausman_p_value
-from ssppy.inference.solver import Solver, without_aliased
+from ssppy.inference.solver import Solver
 from ssppy.matrix.basis import Basis
 from ssppy.matrix.design import Design
 from ssppy.records import record
 from ssppy.sampling.pool import Pool
+from ssppy.solvers.least_squares import without_aliased
 from ssppy.solvers.rows import Sample
 
 HAUSMAN_LEVEL = 0.05

@@ -11,7 +11,7 @@ from ssppy.formula.frame import Frame
 from ssppy.formula.level_counts import LevelCounts
 from ssppy.inference.estimate import Estimate
 from ssppy.inference.solver import Solver
-from ssppy.likelihoods.glm import Binomial
+from ssppy.likelihoods.binomial import Binomial
 from ssppy.likelihoods.model import Model
 from ssppy.likelihoods.softmax import Softmax
 from ssppy.matrix.basis import Basis

@@ -12,7 +12,7 @@ from ssppy.data.chunk import Chunk
 from ssppy.data.source import add
 from ssppy.formula.dataset import Dataset
 from ssppy.formula.frame import Frame
-from ssppy.likelihoods.glm import Binomial
+from ssppy.likelihoods.binomial import Binomial
 from ssppy.likelihoods.model import Model
 from ssppy.records import record
 from ssppy.results.summary import Section, percent

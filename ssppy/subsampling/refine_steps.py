@@ -12,8 +12,7 @@ from ssppy.errors import FitError
 from ssppy.formula.dataset import Dataset
 from ssppy.inference.estimate import Estimate
 from ssppy.likelihoods.model import Model
-from ssppy.matrix.basis import independent_columns
-from ssppy.solvers.newton import evaluate
+from ssppy.solvers.objective import evaluate
 from ssppy.solvers.rows import AllRows, Sample, outer, stacked_gradient, stacked_gram
 from ssppy.subsampling.estimator import Estimator
 
@@ -66,16 +65,3 @@ def _descended(rows: AllRows, start: _Point, step: np.ndarray) -> _Point:
         slope = max(start.gradient @ step, 0)
         step = step * np.clip(slope / (2 * (end.loss - start.loss + slope)), 0.1, 0.5)
     return start
-
-
-def exact_estimate(estimator: Estimator, dataset: Dataset, start: Estimate, n: int, robust: bool) -> Estimate:
-    every = sample = estimator._all_columns
-    model = estimator.solver.model
-    if len(start.basis) < len(sample.basis):
-        # A column that is aliased in the sample need not be so in all rows.
-        rows = AllRows(dataset, sample.basis, model)
-        sample = sample.keeping(independent_columns(rows.fold(lambda block, seen: block.gram(seen.weights))))
-    padded = np.zeros((model.k, len(every.basis)))
-    padded[:, start.basis.columns] = start.coef.reshape(len(padded), -1)
-    coef = padded[:, sample.basis.columns].ravel()
-    return estimator.solver.finish(AllRows(dataset, sample.basis, model), sample, coef, n, robust)

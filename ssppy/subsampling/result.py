@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ssppy.errors import DataError, SsppyError
+from ssppy.exact.refine import refined
 from ssppy.formula.level_counts import LevelCounts
 from ssppy.inference.estimate import Estimate
 from ssppy.inference.solver import Solver
@@ -19,7 +20,7 @@ from ssppy.records import STORED_WITH_ROWS, record
 from ssppy.results import plots
 from ssppy.results.fit import Fit
 from ssppy.subsampling.estimator import Estimator
-from ssppy.subsampling.refine_steps import exact_estimate, take_steps
+from ssppy.subsampling.refine_steps import take_steps
 from ssppy.subsampling.sampled_rows import SampledRows, require_rows, with_weights
 from ssppy.subsampling.sizes import DrawSize
 from ssppy.subsampling.sizing import size_for
@@ -181,7 +182,7 @@ class SubsampleFit(Fit):
             An `ExactFit`, or with `steps` a `SubsampleFit`.
         """
         if steps is None:
-            return self._exact(data, robust)
+            return refined(self, self.solver, data, robust)
         steps = check_count("steps", steps)
         if self.bounded:
             raise SsppyError("A partial step could break the bound on some row. Call refine() without steps.")
@@ -204,22 +205,6 @@ class SubsampleFit(Fit):
             title=Fit.title,
             sections=[("Model", {"Likelihood": self.model.describe(), "Total Sample Size": self.nobs})],
             notes=[f"After {steps} step(s) toward the fit of all rows. Standard errors include what remains."],
-        )
-
-    def _exact(self, data: Any, robust: bool | None) -> Fit:
-        estimator, dataset = require_rows(self.estimator, "refine()"), self._data(data)
-        start = estimator.fit("weighted").estimate if self.working_cov_sampling is None else self.estimate
-        with dataset.reading():
-            if data is not None and (n := dataset.fold(count_levels, LevelCounts.merge).n) != self.nobs:
-                raise DataError(f"The fit was made on {self.nobs:,} rows, but this data has {n:,} usable ones.")
-            estimate = exact_estimate(estimator, dataset, start, self.nobs, robust is not False)
-        return Fit(
-            estimate=estimate,
-            model=self.model,
-            dataset=dataset,
-            model_call=f"{self.model_call}.refine()",
-            nobs=self.nobs,
-            cov_type="nonrobust" if robust is False else "HC0",
         )
 
     def _require_size(self) -> tuple[Estimator, DrawSize]:

@@ -7,7 +7,8 @@ from typing import Any
 
 from ssppy.errors import SsppyError
 from ssppy.formula.dataset import open_dataset
-from ssppy.likelihoods.glm import Binomial, glm_for
+from ssppy.likelihoods.binomial import Binomial
+from ssppy.likelihoods.families import glm_for
 from ssppy.options import check_choice, check_control, public
 from ssppy.replay.glm import replay_glm
 from ssppy.replay.table import ReplayTable

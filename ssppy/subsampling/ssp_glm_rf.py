@@ -10,7 +10,8 @@ import numpy as np
 
 from ssppy.errors import SsppyError, SsppyWarning
 from ssppy.formula.dataset import open_dataset
-from ssppy.likelihoods.glm import Binomial, glm_for
+from ssppy.likelihoods.binomial import Binomial
+from ssppy.likelihoods.families import glm_for
 from ssppy.options import check_choice, check_control, check_flag, check_range, public
 from ssppy.replay.glm_rf import replay_glm_rf
 from ssppy.replay.table import ReplayTable

@@ -10,11 +10,12 @@ import numpy as np
 
 from ssppy.errors import SsppyError
 from ssppy.formula.dataset import open_dataset
+from ssppy.inference.quantile import QuantileSolver
+from ssppy.likelihoods.quantile import Quantile
 from ssppy.options import check_choice, check_control, check_count, check_flag, check_range, public
 from ssppy.replay.quantreg import replay_quantreg
 from ssppy.replay.table import ReplayTable
 from ssppy.results.summary import call_text
-from ssppy.solvers.quantile import Quantile, QuantileSolver
 from ssppy.subsampling.criteria import absolute_score, l_optimal
 from ssppy.subsampling.fitting import fit_subsample
 from ssppy.subsampling.result import SubsampleFit

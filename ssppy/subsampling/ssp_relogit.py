@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from ssppy.formula.dataset import open_dataset
-from ssppy.likelihoods.glm import glm_for
+from ssppy.likelihoods.families import glm_for
 from ssppy.options import check_choice, check_control, public
 from ssppy.replay.relogit import replay_relogit
 from ssppy.replay.table import ReplayTable

@@ -5,7 +5,7 @@ import pytest
 from statsmodels.genmod import families
 from statsmodels.genmod.families import links
 
-from ssppy.likelihoods.glm import glm_for
+from ssppy.likelihoods.families import glm_for
 from ssppy.likelihoods.model import Response
 from ssppy.likelihoods.softmax import Softmax
 

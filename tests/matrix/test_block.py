@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ssppy.formula.dataset import open_dataset
-from ssppy.matrix.basis import Basis, independent_columns
+from ssppy.matrix.basis import Basis
 from ssppy.matrix.design import Design
+from ssppy.matrix.rank import independent_columns
 from tests.helpers import evaluated, formula_frame
 
 TERMS = ["x", "g", "o", "l", "g:h", "g:x", "z:p:h", "poly(p, 2):m", "factor(round(y, 1))", "x:z"]

@@ -14,7 +14,7 @@ import ssppy
 from ssppy import mr_regression
 from ssppy.data.source import add
 from ssppy.formula.dataset import open_dataset
-from ssppy.merge_reduce import blocks, merged
+from ssppy.merge_reduce import averaging, blocks
 from ssppy.sampling.uniforms import RowUniforms
 from tests.linear_data import assert_same_fit, linear_frame
 
@@ -28,7 +28,7 @@ def assert_near(fit, exact, within=0.5):
 
 @pytest.fixture
 def too_large_to_deal(monkeypatch):
-    monkeypatch.setattr(merged, "can_deal", lambda *_: False)
+    monkeypatch.setattr(averaging, "can_deal", lambda *_: False)
 
 
 def positions(chunk):

@@ -30,7 +30,9 @@ CALLS = {
 
 @pytest.fixture(scope="module")
 def pair():
-    return ssppy.ssp_glm(FORMULA, simulated(), 400, 1200, rng=1).refine(), full_glm(FORMULA, simulated(), Binomial())
+    return ssppy.ssp_glm(FORMULA, simulated(), 400, 1200, rng=1).refine(robust=False), full_glm(
+        FORMULA, simulated(), Binomial()
+    )
 
 
 def test_statsmodels_members_agree_with_statsmodels(pair):

@@ -1,6 +1,6 @@
 """Quantile regression, at one quantile or at several."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -8,35 +8,20 @@ from scipy import linalg, special
 
 from ssppy.inference.estimate import Estimate
 from ssppy.inference.sandwich import Influence
-from ssppy.inference.solver import Solver
-from ssppy.likelihoods.model import Model, Response
+from ssppy.inference.solver import NonSmoothSolver
+from ssppy.likelihoods.model import Response
+from ssppy.likelihoods.quantile import Quantile
 from ssppy.matrix.block import Block, Quadratic
-from ssppy.solvers.newton import solve
+from ssppy.records import record
+from ssppy.solvers.damped import solve
 from ssppy.solvers.quantile_lp import exact, interior_point, settle, solved
-from ssppy.solvers.rows import AllRows, Sample, outer, predictors, stacked_gram
+from ssppy.solvers.rows import Rows, Sample, outer, predictors, stacked_gram
 
 _BANDWIDTH = 2.0  # in standard errors of the row's fitted quantile
 
 
-class Quantile(Model):
-    output_name = "tau"
-    has_dispersion = True
-
-    def __init__(self, tau: float | Sequence[float]) -> None:
-        self.taus = np.atleast_1d(np.asarray(tau, float))
-        self.outputs = self.taus.round(12).tolist() if np.ndim(tau) else None
-
-    def describe(self) -> str:
-        return f"quantile regression at tau = {', '.join(f'{tau:g}' for tau in self.taus)}"
-
-    def score(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return self.taus[:, None] - (y < eta)
-
-    def loss(self, eta: np.ndarray, observed: Response) -> float:
-        return observed.weighted((observed.y - eta) * self.score(eta, observed.y)).sum()
-
-
-class QuantileSolver(Solver):
+@record("quantile solver")
+class QuantileSolver(NonSmoothSolver):
     model: Quantile
 
     def _each(self, stacked: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
@@ -83,7 +68,8 @@ class QuantileSolver(Solver):
             breads.append(bread)
         return Influence(sample, linalg.block_diag(*breads), np.empty((0, 0)), scores * sample.weights / weights)
 
-    def finish(self, rows: AllRows, guide: Sample, start: np.ndarray, n: int, robust: bool) -> Estimate:
+    def fit_all(self, rows: Rows, guide: Sample, n: int) -> Estimate:
+        start = self.pilot(guide)
         share = 4 * max(np.sqrt(len(guide.basis) / n), len(guide.basis) / len(guide))
         coef = np.concatenate([solved(settle(rows, guide, *each, share, exact)) for each in self._each(start)])
 

@@ -1,0 +1,51 @@
+"""The one exact fit, which `glm`, `refine()` and `mr_regression` all call."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ssppy.data.chunk import Chunk
+from ssppy.exact.online_glm import quadratic_of
+from ssppy.exact.result import ExactFit
+from ssppy.exact.smooth import fit_smooth
+from ssppy.exact.start_sample import draw_start_sample
+from ssppy.exact.variance_check import CheckRows, picking_check_rows
+from ssppy.formula.dataset import Dataset
+from ssppy.inference.sandwich import meat_of_rows, sandwich
+from ssppy.inference.solver import NonSmoothSolver, Solver
+from ssppy.likelihoods.glm import Glm
+from ssppy.solvers.least_squares import exact_factor
+from ssppy.solvers.rows import AllRows
+
+
+def fit_all_rows(dataset: Dataset, solver: Solver, cov_type: str, call: str) -> ExactFit:
+    """Call it while `dataset` is being read. A loss that is not smooth always gets the sandwich."""
+    if solver.model.is_linear:
+        return _least_squares(dataset, solver, cov_type, call)
+    start = draw_start_sample(dataset, solver.model)
+    model, counts, solver = start.model, start.counts, replace(solver, model=start.model)
+    fields: dict[str, Any] = {"model": model, "solver": solver, "dataset": start.dataset, "model_call": call}
+    fields |= {"counts": counts, "nobs": counts.n, "n_incomplete": counts.n_incomplete}
+    if isinstance(solver, NonSmoothSolver):
+        return ExactFit(estimate=solver.fit_all(start.rows, start.sample, counts.n), cov_type="HC0", **fields)
+    estimate, sums, scale = fit_smooth(start, cov_type)
+    if isinstance(model, Glm):
+        fields["reduced"] = quadratic_of(estimate.basis, counts, estimate.coef, sums.information, sums.pearson)
+        fields["check_rows"] = CheckRows.thinned(start.frame, start.weights)
+    df_resid = sums.n - len(estimate.coef) if model.has_dispersion else None
+    return ExactFit(estimate=estimate, cov_type=cov_type, df_resid=df_resid, scale=scale, **fields)
+
+
+def _least_squares(dataset: Dataset, solver: Solver, cov_type: str, call: str) -> ExactFit:
+    reduced, chunks = exact_factor(dataset, keep=picking_check_rows(dataset))
+    dataset, rows = dataset.with_missing_only_in(reduced.level_counts.missing), Chunk.concatenate(chunks)
+    check_rows = CheckRows(rows, np.ones(len(rows)))
+    fit = ExactFit.of_reduced(solver, reduced, dataset=dataset, model_call=call, check_rows=check_rows)
+    if cov_type == "nonrobust" or not fit.df_resid:
+        return fit
+    # The fit's columns are orthonormal, so the bread is the identity.
+    estimate, bread = fit.estimate, np.eye(len(fit.estimate.coef))
+    everything = AllRows(dataset, estimate.basis.premixed(), fit.model)
+    cov = sandwich(bread, meat_of_rows(fit.model, everything, estimate.coef, bread, cov_type), cov_type, fit.nobs)
+    return replace(fit, estimate=replace(estimate, cov=cov), cov_type=cov_type)

@@ -1,0 +1,112 @@
+"""The maximum of a smooth likelihood on all rows, in few passes.
+
+The start sample's fit comes first. A step with its Hessian and the gradient of all rows then cuts the error by about
+sqrt(p / n) for n sampled rows. Newton's method finishes, and its last pass also sums what the covariance needs.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ssppy.exact.start_sample import StartSample
+from ssppy.inference.estimate import Estimate, covariance
+from ssppy.inference.sandwich import LEVERAGE_POWERS, meat, meat_of_rows, sandwich
+from ssppy.inference.solver import Solver
+from ssppy.likelihoods.model import Model, Response
+from ssppy.matrix.basis import Basis, stacked
+from ssppy.matrix.block import Block
+from ssppy.solvers.maximum import Search, null_start
+from ssppy.solvers.newton import Derivatives
+from ssppy.solvers.objective import evaluate
+from ssppy.solvers.rows import Rows, predictors, stacked_gram
+
+
+class RowSums(NamedTuple):
+    """Sums over all rows at the fit. The matrices are in the columns of Z, with one set for each predictor."""
+
+    n: int  # rows with some weight
+    pearson: float
+    information: np.ndarray  # expected
+    meat: np.ndarray
+
+
+class SmoothFit(NamedTuple):
+    estimate: Estimate
+    sums: RowSums
+    scale: float  # the dispersion
+
+
+def _row_sums(
+    model: Model, with_meat: bool, block: Block, response: Response, eta: np.ndarray, scores: np.ndarray
+) -> tuple:
+    expected = model.curvature(eta) if model.has_dispersion or not model.canonical else np.empty(0)
+    return (
+        len(block) if response.weights is None else np.count_nonzero(response.weights),
+        np.nansum(response.weighted(scores[0] ** 2 / expected[0, 0])) if model.has_dispersion else 0.0,
+        0.0 if model.canonical else stacked_gram(block, response.weighted(expected)),
+        meat(block, response.weighted(scores)) if with_meat else 0.0,
+    )
+
+
+class Passes:
+    """The loss of `rows` as an objective. A pass sums in the columns of Z, and its sums are mixed once."""
+
+    def __init__(self, model: Model, rows: Rows, with_meat: bool = False) -> None:
+        basis = rows.basis
+        self._model, self._mix, self._extra = model, stacked(basis.mix, model.k), partial(_row_sums, model, with_meat)
+        self._rows = rows.in_basis(Basis.of_z(basis.design, basis.shift, basis.rotation))
+
+    def mixed(self, matrix: np.ndarray) -> np.ndarray:
+        return self._mix.T @ (self._mix.T @ matrix).T
+
+    def __call__(self, coef: np.ndarray) -> Derivatives:
+        at = evaluate(self._model, self._rows, self._mix @ coef, extra=self._extra)
+        sums = RowSums(*at.extra)
+        sums = sums._replace(information=at.hessian) if self._model.canonical else sums
+        with np.errstate(all="ignore"):
+            return Derivatives(at.loss, self._mix.T @ at.gradient, self.mixed(at.hessian), at.unit, sums)
+
+    def with_hessian_of(self, known: Derivatives, coef: np.ndarray) -> Derivatives:
+        """A cheaper pass, for the loss and the gradient alone."""
+        at = evaluate(self._model, self._rows, self._mix @ coef, order=1)
+        return known._replace(loss=at.loss, gradient=self._mix.T @ at.gradient)
+
+
+def fit_smooth(start: StartSample, cov_type: str) -> SmoothFit:
+    model, sample, rows, n = start.model, start.sample, start.rows, start.counts.n
+    meat_in_pass = cov_type != "nonrobust" and cov_type not in LEVERAGE_POWERS
+    passes = Passes(model, rows, meat_in_pass)
+    # A step of t standard errors leaves an error near t² / sqrt(N), and changes a variance by about t / sqrt(N).
+    precision = float(np.clip(n / 1e11, 1e-8, 1e-4))
+    if rows is sample:
+        found = Search(model, sample, sample).maximum(null_start(model, sample))
+    else:
+        search, tolerance = Search(model, rows, sample, passes), max(n * precision**2, 1e-9)
+        found = search.maximum(_approach(start, search, passes, tolerance), tolerance)
+    # The last pass came before the last step. Its sums serve if that step moved no predictor by much.
+    unit = 1.0 if np.isfinite(model.longest_move) else np.abs(sample.eta(found.coef)).mean()
+    is_current = rows is not sample and np.abs(predictors(sample.block, found.step)).max() <= 10 * precision * unit
+    at = found.at if is_current else passes(found.coef)
+    sums: RowSums = at.extra
+    df = sums.n - len(found.coef)
+    scale = 1.0 if not model.has_dispersion else sums.pearson / df if df > 0 else np.nan
+    cov = covariance(at.hessian if model.canonical else passes.mixed(sums.information), found.flat)
+    if cov_type == "nonrobust" or df <= 0:
+        cov *= scale
+    else:
+        inner = passes.mixed(sums.meat) if meat_in_pass else meat_of_rows(model, rows, found.coef, cov, cov_type)
+        bread = cov if model.canonical or found.on_edge else covariance(at.hessian, found.flat)
+        cov = sandwich(bread, inner, cov_type, sums.n)
+    return SmoothFit(Estimate(sample.basis, found.coef, cov, found.flat, found.on_edge), sums, scale)
+
+
+def _approach(start: StartSample, search: Search, passes: Passes, tolerance: float) -> np.ndarray:
+    """Coefficients from which one Newton step on all rows should be enough."""
+    model, sample = start.model, start.sample
+    coef = Solver(model).pilot(sample)
+    if not start.spans:
+        return coef
+    at = evaluate(model, sample, coef)
+    gain = min(1.0, 4 * len(coef) / len(sample))
+    return search.descend(coef, partial(passes.with_hessian_of, at), tolerance=tolerance / gain, max_steps=5).coef

@@ -1,0 +1,97 @@
+"""The maximum of a smooth likelihood: inside the bounds, on their edge, or at infinity."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ssppy.errors import FitError
+from ssppy.likelihoods.model import Model
+from ssppy.solvers.bounds import Bounds
+from ssppy.solvers.newton import Derivatives, Objective, Solution, minimise
+from ssppy.solvers.objective import evaluate
+from ssppy.solvers.rows import Rows, Sample, predictors
+from ssppy.solvers.separation import find_separation
+
+
+class Maximum(NamedTuple):
+    coef: np.ndarray
+    at: Derivatives  # taken before the last, negligible, step
+    step: np.ndarray
+    flat: np.ndarray  # orthonormal directions that only separated rows inform
+    on_edge: bool
+
+
+def null_start(model: Model, sample: Sample) -> np.ndarray:
+    """The coefficients that come nearest to giving every row the response's mean."""
+    return sample.coef_near(model.null_predictor(sample.observed)[:, None])
+
+
+def shortened(model: Model, sample: Sample, coef: np.ndarray, step: np.ndarray) -> np.ndarray:
+    """Cut `step` down, so that no predictor in `sample` moves by more than `longest_move` plus its own size."""
+    if np.isinf(model.longest_move):
+        return step
+    moves = predictors(sample.block, step)
+    if np.abs(moves).max() <= model.longest_move:
+        return step
+    reach = np.abs(moves) / (model.longest_move + np.abs(predictors(sample.block, coef)))
+    if model.can_separate:  # a row whose margins all rise can come to no harm
+        margins = model.margins(moves, sample.observed.y)
+        reach[:, (margins.min(axis=0) >= 0) & (margins.max(axis=0) > 0)] = 0
+    return step / max(reach.max(), 1.0)
+
+
+class Search:
+    """Newton's method for `model` on `rows`. `sample` is a weighted subsample, which bounds steps without a pass.
+
+    `objective` is the model's loss on those rows by default. A caller may add to it.
+    """
+
+    def __init__(self, model: Model, rows: Rows, sample: Sample, objective: Objective | None = None) -> None:
+        self.model, self.rows, self.sample = model, rows, sample
+        self.objective = objective or partial(evaluate, model, rows)
+        self.bounds = Bounds(model, sample, rows) if np.isfinite(model.bounds).any() else None
+
+    def descend(self, start: np.ndarray, objective: Objective | None = None, **options: float) -> Solution:
+        """`minimise` with these `options`, from the first valid point on the way from `start` to the null model."""
+        objective, shorten = objective or self.objective, partial(shortened, self.model, self.sample)
+        for share in (1, 0.9, 0.5, 0):
+            coef = start if share == 1 else share * start + (1 - share) * null_start(self.model, self.sample)
+            if not np.isfinite((at := objective(coef)).loss) and self.bounds:
+                at = objective(coef := self.bounds.inside(coef))
+            if np.isfinite(at.loss):
+                return minimise(objective, coef, at, shorten=shorten, constraints=self.bounds, **options)  # type: ignore[arg-type]
+        hint = " An offset is on the link's scale: for a log link, write offset(log(exposure))."
+        raise FitError(
+            "The likelihood overflows at every start that was tried."
+            + (hint if self.sample.observed.offset is not None else " Rescale the response or the largest columns.")
+        )
+
+    def maximum(self, start: np.ndarray, tolerance: float = 1e-9) -> Maximum:
+        solution, flat = self.descend(start, tolerance=tolerance), np.empty((len(start), 0))
+        if separation := find_separation(self.model, self.rows, self.sample, solution.coef):
+            if (flat := separation.flat).shape[1] == len(start):
+                raise FitError("The predictors separate the response perfectly in the rows used, so no fit exists.")
+            far = solution.coef + separation.distance * separation.direction
+            solution = self.descend(far, partial(_held, self.objective, flat), tolerance=tolerance, until_settled=True)
+        elif solution.converged and not solution.settled:
+            solution = self.descend(solution.coef, tolerance=tolerance, until_settled=True)
+        if not solution.converged:
+            basis = self.sample.basis
+            name = basis.design.names[basis.columns[np.abs(solution.step).argmax() % len(basis)]]
+            raise FitError(
+                f"The fit did not converge ({self.model.describe()}). The coefficient of {name} was still moving, "
+                "so the likelihood may have no maximum in it."
+            )
+        on_edge = self.bounds is not None and self.bounds.is_on_edge(solution.coef)
+        return Maximum(solution.coef, solution.at, solution.step, flat, on_edge)
+
+
+def _held(objective: Objective, flat: np.ndarray, coef: np.ndarray) -> Derivatives:
+    """The objective with the `flat` directions made stiff, so that rounding error cannot move along them."""
+    at = objective(coef)
+    return at._replace(gradient=at.gradient - flat @ (flat.T @ at.gradient), hessian=stiffened(at.hessian, flat))
+
+
+def stiffened(hessian: np.ndarray, flat: np.ndarray) -> np.ndarray:
+    return hessian + np.trace(hessian) / len(hessian) * (flat @ flat.T) if flat.size else hessian

@@ -1,0 +1,47 @@
+"""A model's loss on some rows, with its derivatives: one fold."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ssppy.likelihoods.model import Model, Response
+from ssppy.matrix.block import Block
+from ssppy.solvers.newton import Derivatives
+from ssppy.solvers.rows import Rows, predictors, stacked_gradient, stacked_gram
+
+# More sums for the same pass, from a block, its response, its predictors and its scores.
+Extra = Callable[[Block, Response, np.ndarray, np.ndarray], Any]
+
+
+def evaluate(model: Model, rows: Rows, coef: np.ndarray, order: int = 2, extra: Extra | None = None) -> Derivatives:
+    """Order 1 leaves out the Hessian, which is most of the cost."""
+    with np.errstate(all="ignore"):
+        loss, gradient, hessian, spread, curvature, more = rows.fold(partial(_sums, model, coef, order, extra))
+        unit = spread / max(curvature, 1e-300)
+    finite = np.isfinite(loss) and np.isfinite(gradient).all() and np.isfinite(hessian).all()
+    return Derivatives(loss if finite else np.inf, gradient, hessian, unit, more)
+
+
+def _sums(model: Model, coef: np.ndarray, order: int, extra: Extra | None, block: Block, response: Response) -> tuple:
+    eta = predictors(block, coef, response.offset)
+    loss, scores, curvature = model.derivatives(eta, response, order)
+    weighted, hessian = response.weighted(scores), 0.0
+    # The ratio of these two is the mean weight, times the dispersion where there is one.
+    unit = (len(block) if response.weights is None else response.weights.sum()), len(block)
+    if order == 2:
+        curvature = response.weighted(curvature)
+        hessian = stacked_gram(block, curvature)  # type: ignore[assignment]
+        if model.has_dispersion:
+            unit = np.vdot(weighted, weighted), np.abs(curvature).sum()
+    return loss, stacked_gradient(block, weighted), hessian, *unit, extra(block, response, eta, scores) if extra else ()
+
+
+def penalised(at: Derivatives, coef: np.ndarray, ridge: np.ndarray | float, tilt: np.ndarray | float) -> Derivatives:
+    """Add `ridge` @ coef² / 2 - `tilt` @ coef to the loss."""
+    return at._replace(
+        loss=at.loss + np.sum((ridge * coef / 2 - tilt) * coef),
+        gradient=at.gradient + tilt - ridge * coef,
+        hessian=at.hessian + np.diag(ridge + np.zeros(len(coef))),
+    )

@@ -1,0 +1,130 @@
+"""Finds the directions of recession, along which a likelihood rises for ever, as for a level with no events.
+
+Along such a direction no row's margin (`Model.margins`) falls and some rise. Near the supremum, the margins that can
+rise are those whose loss has all but vanished: the rows in doubt. So the direction lies in the null space of the
+other rows, and a linear programme on the rows in doubt proves that it exists, or that it does not.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy import linalg, optimize, sparse
+
+from ssppy.errors import FitError
+from ssppy.likelihoods.model import Model, Response
+from ssppy.matrix.block import Block
+from ssppy.matrix.rank import is_well_conditioned, square_root
+from ssppy.solvers.rows import Rows, Sample, lowest_rows, predictors, stacked_gram
+
+_IN_DOUBT = 1e-5  # a weighted slope of the loss under this share of the mean weight
+_ZERO = 1e-9  # a margin's rate of change, as a share of the lengths of the row and of the direction
+
+
+@dataclass(frozen=True)
+class Separation:
+    direction: np.ndarray  # along it every separated margin rises, and no other moves
+    flat: np.ndarray  # orthonormal columns: the directions that only the separated rows inform
+    distance: float  # how far along `direction` the separated rows' loss has vanished
+
+
+def find_separation(model: Model, rows: Rows, sample: Sample, coef: np.ndarray) -> Separation | None:
+    """`coef` is near the supremum on `rows`. `sample` is some of them, and usually rules separation out."""
+    if not model.can_separate:
+        return None
+    least = _IN_DOUBT * (sample.weights.mean() if rows is sample else sample.weights.min())
+    doubt = _Doubt(model, coef, least)
+    with np.errstate(all="ignore"):
+        flat = doubt.null_space(sample, only_in_doubt=rows is sample)
+        if flat.size and rows is not sample:
+            flat = doubt.null_space(rows)
+        return _by_programme(doubt, rows, flat)
+
+
+@dataclass(frozen=True)
+class _Doubt:
+    model: Model
+    coef: np.ndarray
+    least: float
+
+    def in_doubt(self, block: Block, response: Response) -> np.ndarray:
+        """For each margin, C by rows. A row of no weight has none."""
+        slopes = self.model.margin_slopes(predictors(block, self.coef, response.offset), response.y)
+        return response.weighted(np.where(response.weighted(np.ones(1)) > 0, slopes, np.inf)) < self.least
+
+    def _gram(self, block: Block, response: Response) -> np.ndarray:
+        squares = self.model.margin_squares(~self.in_doubt(block, response), response.y)
+        return stacked_gram(block, squares if response.weights is None else squares * (response.weights > 0))
+
+    def null_space(self, rows: Rows, only_in_doubt: bool = False) -> np.ndarray:
+        """The directions that move no margin but those in doubt."""
+        if (only_in_doubt and not rows.fold(self.in_doubt).any()) or is_well_conditioned(gram := rows.fold(self._gram)):
+            return np.empty((len(self.coef), 0))
+        # Centring leaves rounding error in a column that is 0 on these rows.
+        lengths = np.sqrt(np.maximum(np.diag(gram), 0))
+        used = lengths > 1e-6 * np.median(lengths)
+        root = square_root(gram * np.outer(used, used))
+        scales = np.where(used, lengths, 1.0)
+        return np.linalg.qr(linalg.null_space(root / scales, 1e-9) / scales[:, None])[0]
+
+    def _moved(self, flat: np.ndarray, block: Block, response: Response) -> tuple[np.ndarray, np.ndarray]:
+        """The margins in doubt that `flat` can move: their values, and their rates along each of its columns."""
+        which, rows = np.nonzero(self.in_doubt(block, response))
+        picked, own, each = block.take(rows), response.at(rows), np.arange(len(rows))
+
+        def margins(coef: np.ndarray, offset: np.ndarray | None = None) -> np.ndarray:
+            return self.model.margins(predictors(picked, coef, offset), own.y)[which, each]
+
+        rates = np.column_stack(list(map(margins, flat.T)))
+        moves = np.linalg.norm(rates, axis=1) > _ZERO * np.sqrt(_squared_lengths(picked))
+        return margins(self.coef, own.offset)[moves], rates[moves]
+
+    def not_rising(self, flat: np.ndarray, along: np.ndarray, most: int, block: Block, response: Response) -> tuple:
+        """The margins that `flat` @ `along` fails to raise: its cosine with each one's rates, and those as units."""
+        rates = self._moved(flat, block, response)[1]
+        rates = np.unique((rates / np.linalg.norm(rates, axis=1, keepdims=True)).round(13), axis=0)
+        cosines = rates @ along / (np.linalg.norm(along) or 1.0)
+        rows = np.argsort(cosines, kind="stable")[: min(most, np.count_nonzero(cosines < _ZERO))]
+        return cosines[rows], rates[rows]
+
+    def distance(self, flat: np.ndarray, along: np.ndarray, block: Block, response: Response) -> float:
+        """How far to go until every margin that moves is far; minus infinity if none moves."""
+        values, rates = self._moved(flat, block, response)
+        return np.max((self.model.far_margin - values) / (rates @ along), initial=-np.inf)
+
+
+def _squared_lengths(block: Block) -> np.ndarray:
+    """Roughly, of each row in the working columns."""
+    return np.sum(np.square(np.asarray(block.mix[: len(block.dense)].T @ block.dense)), axis=0) + 1e-300
+
+
+def _by_programme(doubt: _Doubt, rows: Rows, flat: np.ndarray) -> Separation | None:
+    """Cutting planes: solve on a few margins, add those that the solution fails to raise, and repeat."""
+    along, known = flat.T @ doubt.coef, np.empty((0, flat.shape[1]))
+    for _ in range(200):
+        if not flat.size:
+            return None
+        if not len(found := lowest_rows(rows, partial(doubt.not_rising, flat, along), 500 + 4 * flat.shape[1])):
+            distance = rows.fold(partial(doubt.distance, flat, along), max)
+            return Separation(flat @ along, flat, max(distance, 0.0)) if distance > -np.inf else None
+        known = np.unique(np.vstack([known, found]), axis=0)
+        along, rising = _most_rising(known)
+        if not rising.all():
+            # No direction of recession moves these margins, so they narrow the space.
+            space = linalg.null_space(known[~rising], 1e-9)
+            flat, along, known = flat @ space, along @ space, known[rising] @ space
+    raise FitError("It could not be settled whether the predictors separate the response.")
+
+
+def _most_rising(rates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A z with rates @ z >= 0 that is positive in as many rows as any is, and which rows those are."""
+    n, m = rates.shape
+    solved = optimize.linprog(
+        np.append(np.zeros(m), -np.ones(n)),
+        A_ub=sparse.hstack([sparse.csr_array(-rates), sparse.eye_array(n)]),
+        b_ub=np.zeros(n),
+        bounds=[(-1e8, 1e8)] * m + [(0, 1)] * n,
+    )
+    if not solved.success:
+        raise FitError(f"It could not be settled whether the predictors separate the response: {solved.message}")
+    return solved.x[:m], solved.x[m:] > 0.5
