@@ -78,8 +78,10 @@ class Estimator:
                 # Against the fit of all rows, a drawn row counts by how its two influences differ, and any
                 # other row by its influence there.
                 distance = own.cov_of_difference(influence, 1.0) + influence.cov(weights - 1)
-                return PooledFit(Estimate(sample.basis, coef, own.cov(), own.flat), distance, True, p_value)
-        estimate = Estimate(sample.basis, weighted_coef, cov, influence.flat)
+                return PooledFit(
+                    Estimate(sample.basis, coef, own.cov(), own.flat, own.on_edge), distance, True, p_value
+                )
+        estimate = Estimate(sample.basis, weighted_coef, cov, influence.flat, influence.on_edge)
         return PooledFit(estimate, influence.cov(variances), False, p_value)
 
     def _cov_between(self, conditional: Influence, weighted: Influence, coef: np.ndarray) -> np.ndarray:
