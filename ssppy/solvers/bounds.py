@@ -50,6 +50,8 @@ class Bounds:
                 short = self.limits + room + self.margin - self.normals @ coef
                 if short.max(initial=0) > self.margin / 2:
                     coef = coef + self._least_move(root, short)
+            if np.any(self.normals @ coef < self.limits):
+                break
             if not self.add_from(self.sample, coef, room):
                 return coef
         raise self._infeasible()

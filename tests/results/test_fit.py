@@ -126,7 +126,7 @@ def test_compare_lines_fits_up_by_name(pair):
     assert table.loc["t"].isna().tolist() == [True, True, False, False, True, True]
     data = simulated().assign(code=lambda d: pd.factorize(d.kind, sort=True)[0] * 2)
     both = ssppy.compare(
-        ssppy.ssp_softmax("code ~ x", data, 400, 1200, rng=1).refine(),
+        ssppy.ssp_softmax("code ~ x", data, 400, 1200, rng=1).refine(robust=False),
         smf.mnlogit("code ~ x", data).fit(disp=0),
     )
     np.testing.assert_allclose(both.iloc[:, :2], both.iloc[:, 2:], rtol=1e-4)
