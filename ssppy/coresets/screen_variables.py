@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ssppy.coresets.variable_scores import Wide
+from ssppy.coresets.variable_scores import VariableScores
 from ssppy.data.chunk import Chunk
 from ssppy.data.columns import Coded, Column, concatenate
 from ssppy.data.dispatch import as_source
@@ -33,19 +33,28 @@ def screen_variables(
     """Rank the variables of a table that has far more columns than rows, and return the best.
 
     The scores come from the hat matrix of [X, y]'. Its diagonal is each variable's leverage, and its last
-    column each variable's cross-leverage with the response. The table has a row for each variable kept, the
-    largest absolute score first, with `rank`, `cross_leverage`, `leverage`, `correlation` and `n_missing`.
+    column each variable's cross-leverage with the response.
 
     Parameters
     ----------
-    data : A table, a 2-D array, a path or glob, ``ssppy.scan(...)``, or a Dask frame, of numbers or logicals.
-        A missing value counts as its variable's mean.
-    response : A column's name, or a value for each row: numbers, or two labels. Rows that lack it are left
-        out.
-    keep : How many variables to return.
-    method : "cross-leverage", "leverage" or "correlation".
-    standardize : Whether to centre and scale the columns first. Use it when their units differ.
-    progress : Whether to show a progress bar. By default one appears on long work.
+    data : table, path or 2-D array
+        Numbers or logicals. A missing value counts as its variable's mean.
+    response : str or array_like
+        A column's name, or a value for each row: numbers, or two labels. Rows that lack it are left out.
+    keep : int
+        How many variables to return.
+    method : {"cross-leverage", "leverage", "correlation"}
+        The score to rank by. With more rows than variables only "correlation" applies, and the others are NaN.
+    standardize : bool
+        Whether to centre and scale the columns first. Use it when their units differ.
+    progress : bool, optional
+        Whether to show a progress bar. By default one appears on long work.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each variable kept, the largest absolute score first, with the columns `rank`, `cross_leverage`,
+        `leverage`, `correlation` and `n_missing`.
 
     Examples
     --------
@@ -71,7 +80,7 @@ def screen_variables(
         raise DataError(f"The response {own or 'given'} needs at least two distinct values.")
     if variables.dtype.kind == "f" and np.isinf(variables).any():
         raise DataError(f"{names[np.isinf(variables).any(axis=1).argmax()]} holds an infinite value.")
-    scores = Wide(variables, y, check_flag("standardize", standardize)).scores()
+    scores = VariableScores(variables, y, check_flag("standardize", standardize)).scores()
     # Single precision lets copies of a variable tie, so that they keep the table's order.
     best = np.argsort(-np.abs(scores[column]).astype(np.float32), kind="stable")[:keep]
     table = {"rank": np.arange(1, len(best) + 1)} | {name: values[best] for name, values in scores.items()}

@@ -1,4 +1,4 @@
-"""Scores of the variables of a table that is far wider than it is long."""
+"""The leverage, cross-leverage and correlation of each variable of a table."""
 
 from collections.abc import Iterator
 
@@ -8,15 +8,16 @@ from scipy import linalg
 _BLOCK_CELLS = 500_000
 
 
-class Wide:
+class VariableScores:
     """The variables as rows, read a block at a time. A missing value is its variable's mean."""
 
     def __init__(self, variables: np.ndarray, y: np.ndarray, standardize: bool) -> None:
         self.variables, self.standardize = variables, standardize
+        self.is_wide = len(y) <= len(variables)
         self.y = _standardised(y[None])[0] if standardize else y
 
     def blocks(self) -> Iterator[np.ndarray]:
-        step = max(4 * len(self.y), _BLOCK_CELLS // len(self.y))
+        step = max(4 * len(self.y) if self.is_wide else 1, _BLOCK_CELLS // len(self.y))
         for start in range(0, len(self.variables), step):
             block = np.array(self.variables[start : start + step], float, order="C")
             if self.variables.dtype.kind == "f" and (missing := np.isnan(block)).any():
@@ -40,11 +41,16 @@ class Wide:
         return axes[kept].T / sizes[kept]
 
     def scores(self) -> dict[str, np.ndarray]:
-        whitener, unit_y = self._whitener(), _standardised(self.y[None])[0] / len(self.y)
-        parts = []
+        """With more rows than variables the hat matrix is the identity, or nearly, so its two scores are NaN."""
+        whitener = self._whitener() if self.is_wide else None
+        unit_y, parts = _standardised(self.y[None])[0] / len(self.y), []
         for block in self.blocks():
-            q = block @ whitener
-            parts.append([q @ (self.y @ whitener), np.einsum("ij,ij->i", q, q), _standardised(block) @ unit_y])
+            part = np.full((3, len(block)), np.nan)
+            if whitener is not None:
+                q = block @ whitener
+                part[:2] = q @ (self.y @ whitener), np.einsum("ij,ij->i", q, q)
+            part[2] = _standardised(block) @ unit_y
+            parts.append(part)
         return dict(zip(["cross_leverage", "leverage", "correlation"], np.concatenate(parts, axis=1)))
 
 

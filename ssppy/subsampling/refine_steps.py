@@ -11,12 +11,16 @@ import numpy as np
 from ssppy.errors import FitError
 from ssppy.formula.dataset import Dataset
 from ssppy.inference.estimate import Estimate
+from ssppy.inference.sandwich import Influence
 from ssppy.likelihoods.model import Model
+from ssppy.likelihoods.quantile import Quantile
+from ssppy.sampling.pool import Pool
 from ssppy.solvers.objective import evaluate
 from ssppy.solvers.rows import AllRows, Sample, outer, stacked_gradient, stacked_gram
 from ssppy.subsampling.estimator import Estimator
 
 _MOST_SHORTENINGS = 4
+_PRIOR_COUNT = 12  # the predicted variances count as this many observed errors
 
 
 class _Point(NamedTuple):
@@ -38,11 +42,41 @@ def take_steps(estimator: Estimator, dataset: Dataset, start: Estimate, steps: i
         tilt = point.gradient - stacked_gradient(sample.block, _scores(solver.model, sample, point.coef))
         before, point = point, _descended(rows, point, solver.tilted(sample, point.coef, tilt) - point.coef)
     influence = solver.influence(sample, point.coef, pool.weights)
-    change = _scores(solver.model, sample, point.coef) - _scores(solver.model, sample, before.coef)
-    unspent = before.gradient + stacked_gradient(sample.block, change)
-    meat = stacked_gram(sample.block, outer(change * pool.variances() / pool.weights**2, change))
-    remaining = influence.bread @ (meat + np.outer(unspent, unspent)) @ influence.bread
+    remaining = _predicted_error(solver.model, influence, pool, before, point.coef)
+    predicted = Estimate(sample.basis, influence.bread @ point.gradient, remaining, influence.flat)
+    remaining = remaining * _observed_scale(predicted)
     return Estimate(sample.basis, point.coef, influence.cov(pool.weights) + remaining, influence.flat), remaining
+
+
+def _predicted_error(model: Model, influence: Influence, pool: Pool, start: _Point, end: np.ndarray) -> np.ndarray:
+    """The covariance of the error that a step leaves.
+
+    Its meat is the sampling variance of the gradient's change over the step, plus the square of any gradient that
+    the sample still expects at the step's end.
+    """
+    sample, step = influence.sample, end - start.coef
+
+    def change(shift: int) -> np.ndarray:
+        first = start.coef + shift * step
+        return _scores(model, sample, first + step) - _scores(model, sample, first)
+
+    # A quantile's score changes only in the few rows that the step crosses, and the step was fitted to those rows.
+    # So the steps of equal length before and after it are averaged in.
+    changes = [change(shift) for shift in ((0, -1, 1) if isinstance(model, Quantile) else (0,))]
+    squares = np.mean([outer(each, each) for each in changes], axis=0) * (pool.variances() / pool.weights**2)
+    expected = start.gradient + stacked_gradient(sample.block, changes[0])
+    return influence.bread @ (stacked_gram(sample.block, squares) + np.outer(expected, expected)) @ influence.bread
+
+
+def _observed_scale(error: Estimate) -> float:
+    """The mean square of the observed errors over their predicted variances, shrunk toward 1.
+
+    The observed error is Newton's step from the last pass's gradient. It shows when the sample has missed influential
+    rows. The divisor allows for a coefficient's own error, at 1.96 standard errors, being among those summed.
+    """
+    observed, variances = error.original_coef(), np.diag(error.original_cov())
+    ratios = observed[variances > 0] ** 2 / variances[variances > 0]
+    return (ratios.sum() + _PRIOR_COUNT) / (len(ratios) + _PRIOR_COUNT + 1.96**2 - 1)
 
 
 def _scores(model: Model, sample: Sample, coef: np.ndarray) -> np.ndarray:
