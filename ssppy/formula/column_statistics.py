@@ -1,17 +1,19 @@
-"""What a transform may learn about all the rows of an expression: moments, quantiles and levels."""
+"""What a transform learns from all rows of an expression: moments, quantiles and levels."""
 
 import functools
+import operator
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from ssppy.data.chunk import Chunk
-from ssppy.data.columns import as_coded, concatenate
+from ssppy.data.columns import Coded, as_coded, concatenate
 from ssppy.data.order_statistics import quantiles
 from ssppy.data.source import Source
-from ssppy.formula.functions import number
+from ssppy.formula.coercion import number
 from ssppy.formula.nodes import Node, Value
 
 T = TypeVar("T")
@@ -19,28 +21,32 @@ T = TypeVar("T")
 
 class Moments(NamedTuple):
     n: int
-    mean: float
+    total: float
     squares: float  # about the mean
     low: float
     high: float
+
+    @property
+    def mean(self) -> float:
+        """From the total, so that the mean of whole numbers is the same in any chunks."""
+        return min(max(self.total / self.n, self.low), self.high) if self.n else 0.0
 
     @staticmethod
     def of(x: np.ndarray) -> "Moments":
         if not len(x):
             return Moments(0, 0.0, 0.0, np.inf, -np.inf)
-        centred = x - (mean := x.mean())
-        return Moments(len(x), mean, centred @ centred, x.min(), x.max())
+        centred = x - (total := x.sum()) / len(x)
+        return Moments(len(x), total, centred @ centred, x.min(), x.max())
 
     def merge(self, other: "Moments") -> "Moments":
-        n, gap = self.n + other.n, other.mean - self.mean
-        share = other.n / max(n, 1)
-        squares = self.squares + other.squares + gap**2 * self.n * share
-        return Moments(n, self.mean + gap * share, squares, min(self.low, other.low), max(self.high, other.high))
+        n, total = self.n + other.n, self.total + other.total
+        squares = self.squares + other.squares + (other.mean - self.mean) ** 2 * self.n * (other.n / max(n, 1))
+        return Moments(n, total, squares, min(self.low, other.low), max(self.high, other.high))
 
 
 @dataclass
 class ColumnStatistics:
-    """An expression over every row, before `subset` and whatever other columns lack, as in R."""
+    """Statistics of one expression. As in R they cover every row, before `subset` and missing values drop any."""
 
     node: Node
     source: Source
@@ -64,6 +70,7 @@ class ColumnStatistics:
         return moments
 
     def levels(self, unused: bool = False) -> list[Hashable]:
+        """In R's order. With `unused`, a factor keeps the levels that no row has."""
         node = self.node
 
         def distinct(column: Any) -> Any:
@@ -74,6 +81,20 @@ class ColumnStatistics:
         used = set(seen.codes.tolist())
         keep_all = unused and seen.kind in ("factor", "ordered")
         return [seen.levels[code] for code in seen.level_order() if keep_all or code in used]
+
+    def distinct(self) -> list[Any]:
+        """The distinct values, NaN among them if any is missing. Numbers are exact, where levels are rounded."""
+        node = self.node
+
+        def in_chunk(chunk: Chunk) -> set[Any]:
+            column: Any = node.evaluate(chunk)
+            values = pd.unique(column.codes if isinstance(column, Coded) else column).tolist()
+            if isinstance(column, Coded):
+                return {column.levels[code] if code >= 0 else None for code in values}
+            return {value if value == value else None for value in values}
+
+        found = self._fold(in_chunk, operator.ior)
+        return sorted(found - {None}, key=str) + [np.nan] * (None in found)
 
     def quantiles(self, probabilities: Sequence[float], low: float = -np.inf, high: float = np.inf) -> np.ndarray:
         """R's default quantiles of the values from `low` to `high`: exact, in two passes and little memory."""

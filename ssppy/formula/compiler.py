@@ -19,19 +19,20 @@ from ssppy.errors import DataError, FormulaError
 from ssppy.formula.column_statistics import ColumnStatistics
 from ssppy.formula.contrasts import BY_R_NAME, contrast_call
 from ssppy.formula.curves import CURVES
-from ssppy.formula.factors import FACTORS
+from ssppy.formula.factors import FACTORS, labelled
 from ssppy.formula.functions import OF_CONSTANTS, ROW_WISE
-from ssppy.formula.nodes import Call, Named, Node
+from ssppy.formula.nodes import Call, Named, Node, TimeConstant
 from ssppy.formula.python_objects import PythonObject, known_prefix, look_up, plain
 from ssppy.formula.summaries import METHODS, NUMPY_FUNCTIONS, SUMMARIES
-from ssppy.formula.times import in_one_unit
+from ssppy.formula.times import clock_of_result, in_one_unit
 from ssppy.formula.user_functions import pandas_method, python_call
 from ssppy.options import suggestion
 
 _OF_CONSTANTS = OF_CONSTANTS | {"as.Date": as_instant, "as.POSIXct": as_instant}
 _LEARNED = SUMMARIES | CURVES | FACTORS
 _CONSTANTS: dict[str, Any] = (
-    {"T": True, "F": False, "pi": np.pi, "Inf": np.inf, "NA": np.nan, "NULL": None, "np": np}
+    {"T": True, "F": False, "pi": np.pi, "Inf": np.inf, "NULL": None, "np": np}
+    | dict.fromkeys(["NA", "NA_real_", "NA_integer_", "NA_character_", "NaN"], np.nan)
     | {name: getattr(builtins, name) for name in ("float", "int", "str", "bool")}
     | {name: PATSY_COMPAT_TRANSFORMS[name] for name in ("Treatment", "Poly", "Sum", "Helmert", "Diff")}
     | {name: name for name in BY_R_NAME}
@@ -41,6 +42,7 @@ _OPERATORS: dict[type, str] = {
     ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!=", ast.In: "%in%",
     ast.And: "&", ast.Or: "|", ast.Not: "!", ast.Invert: "!", ast.USub: "negate", ast.UAdd: "I",
 }  # fmt: skip
+_STAR_IMPORTED = ("math", "builtins", "statistics", "numpy", "formulaic", "patsy")
 _ELSEWHERE = "Compute it beforehand, and add it to the data as a column."
 
 
@@ -54,7 +56,9 @@ def errors_naming(label: str) -> Iterator[None]:
         raise
     except (ValueError, TypeError, AttributeError, LookupError, ArithmeticError) as error:
         # Python's messages about wrong arguments start with the name of a private function.
-        reason = re.sub(r"^_\w+\(\) (.*)", rf"as ssppy has it, the function \1. {_ELSEWHERE}", str(error))
+        reason = re.sub(
+            r"^\w+\(\) ((?:got|takes|missing) .*)", rf"as ssppy has it, the function \1. {_ELSEWHERE}", str(error)
+        )
         raise FormulaError(f"Cannot evaluate {label}: {reason.rstrip('.')}.") from error
 
 
@@ -108,6 +112,10 @@ class Compiler:
                 return functools.reduce(partial(self._operate, ast.And()), map(self._operate, ops, sides, sides[1:]))
             case ast.Attribute(value, name):
                 return _attribute(self._compile(value), name)
+            case ast.Subscript(ast.Call(ast.Name(name))) if name in _OF_CONSTANTS or name in _LEARNED:
+                raise ValueError(
+                    f"R counts the elements of {name}() from 1 and Python from 0, so write the one you mean"
+                )
             case ast.Subscript(value, key):
                 return self._constant(value)[self._constant(key)]
             case ast.Call() if _is_quoted_name(tree):
@@ -128,13 +136,18 @@ class Compiler:
         return self._row_wise(_OPERATORS[type(op)], operands, {})
 
     def _row_wise(self, name: str, operands: Sequence[Any], keywords: dict[str, Any]) -> Any:
-        operands, keywords = list(map(plain, operands)), {key: plain(value) for key, value in keywords.items()}
-        operands, clock = in_one_unit(operands) if name != "ifelse" else (operands, None)
+        given, keywords = list(map(plain, operands)), {key: plain(value) for key, value in keywords.items()}
+        if name == "as.character":
+            given = list(map(labelled, given))
+        operands, clock = in_one_unit(given) if name != "ifelse" else (given, None)
+        clock = clock_of_result(name, given, clock)
         if name == "%in%" and isinstance(operands[1], Node):
-            operands = [operands[0], ColumnStatistics(operands[1], self.source, self.progress).levels()]
+            operands = [operands[0], ColumnStatistics(operands[1], self.source, self.progress).distinct()]
         if not any(isinstance(value, Node) for value in (*operands, *keywords.values())):
-            return ROW_WISE[name](*operands, **keywords)
-        return Call(name, tuple(operands), keywords, clock=clock if name in ("+", "-", "I", "pmin", "pmax") else None)
+            return TimeConstant.of(ROW_WISE[name](*operands, **keywords), clock)
+        if name != "%in%":
+            operands, keywords = list(map(_one_value, operands)), {key: _one_value(v) for key, v in keywords.items()}
+        return Call(name, tuple(operands), keywords, clock=clock)
 
     def _column(self, name: str) -> Node:
         node = Named(name)
@@ -185,14 +198,7 @@ class Compiler:
         """`from math import log` or `from numpy import *` is not meant to replace R's functions."""
         function = self.scope.get(name)
         library = str(getattr(function, "__module__", "numpy")).partition(".")[0]
-        return callable(function) and library not in (
-            "math",
-            "builtins",
-            "statistics",
-            "numpy",
-            "formulaic",
-            "patsy",
-        )
+        return callable(function) and library not in _STAR_IMPORTED
 
     def _callable(self, tree: ast.expr) -> Callable[..., Any]:
         if not isinstance(tree, ast.Name):
@@ -231,6 +237,14 @@ def columns_in(tree: ast.expr, columns: Container[str]) -> list[str]:
         words.remove(function)
     words += [function.rpartition(".")[0] for function in called]
     return [root for word in words if (root := known_prefix(word, columns)) is not None]
+
+
+def _one_value(operand: Any) -> Any:
+    if not isinstance(operand, list):
+        return operand
+    if len(operand) != 1:
+        raise TypeError(f"it meets a column with {len(operand)} values, which R would recycle; to match any, use %in%")
+    return operand[0]
 
 
 def _text(tree: ast.expr) -> str:

@@ -12,11 +12,17 @@ import numpy as np
 from formulaic.transforms import cyclic_cubic_spline, natural_cubic_spline
 from scipy.interpolate import BSpline
 
+from ssppy.formula.coercion import combine, number
 from ssppy.formula.column_statistics import ColumnStatistics
-from ssppy.formula.functions import combine, number
 from ssppy.formula.nodes import Call, Node, operation
+from ssppy.formula.term_algebra import MAX_COLUMNS
 from ssppy.options import check_count
 from ssppy.records import record
+
+
+def _check_width(n_columns: int) -> None:
+    if n_columns > MAX_COLUMNS:
+        raise ValueError(f"it would have more than the {MAX_COLUMNS:,} columns that a model may have")
 
 
 def _poly(x: ColumnStatistics, *more: Any, degree: int = 1, raw: bool = False, simple: bool = False) -> Node:
@@ -26,6 +32,7 @@ def _poly(x: ColumnStatistics, *more: Any, degree: int = 1, raw: bool = False, s
             raise TypeError("name its options, as in poly(x, degree = 2, raw = TRUE)")
         degree = more[0]
     degree = check_count("degree", degree)
+    _check_width(math.comb(degree + len(variables), degree) - 1)
     bases = [Call("raw poly", (v.node, degree)) if raw else _orthogonal(v, degree) for v in variables]
     return bases[0] if len(bases) == 1 else Call("polym", (degree, *bases))
 
@@ -44,8 +51,8 @@ def _vandermonde(x: np.ndarray, centre: float, spread: float, degree: int) -> np
 
 
 def _orthogonal(x: ColumnStatistics, degree: int) -> Node:
-    n, mean, squares, _, _ = x.moments
-    state = mean, np.sqrt(squares / n) or 1.0, degree
+    """R's poly(): the Q of the QR decomposition of x's powers, kept as the inverse of its R."""
+    state = x.moments.mean, np.sqrt(x.moments.squares / x.moments.n) or 1.0, degree
     triangle = x.fold(
         lambda values: np.linalg.qr(_vandermonde(values, *state), "r"),
         lambda *parts: np.linalg.qr(np.vstack(parts), "r"),
@@ -64,16 +71,20 @@ def _polynomials(x: Any, state: tuple[float, float, int], coefficients: np.ndarr
 
 @operation("polym")
 def _mixed_terms(degree: int, *bases: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """poly() of several variables: the products of their columns whose degrees sum to at most `degree`."""
     columns = {}
-    for backwards in itertools.product(range(degree + 1), repeat=len(bases)):
-        powers = list(map(str, reversed(backwards)))
-        if 0 < sum(backwards) <= degree:
-            factors = (basis[power] for basis, power in zip(bases, powers) if power != "0")
-            columns[".".join(powers)] = functools.reduce(operator.mul, factors)
+    exponents: list[tuple[int, ...]] = [()]
+    for _ in bases:  # as in R, the first variable's degree changes fastest
+        exponents = [(*known, last) for last in range(degree + 1) for known in exponents if sum(known) + last <= degree]
+    for powers in exponents[1:]:
+        factors = (basis[str(power)] for basis, power in zip(bases, powers) if power)
+        columns[".".join(map(str, powers))] = functools.reduce(operator.mul, factors)
     return columns
 
 
 def _knots(x: ColumnStatistics, n_inner: int, inner: Any, boundary: Any, degree: int) -> np.ndarray:
+    """The B-spline's knot vector. Inner knots that are not given are quantiles of x within the boundary."""
+    _check_width(max(n_inner, 0) + degree)
     low, high = (x.moments.low, x.moments.high) if boundary is None else sorted(boundary)
     if inner is None:
         if n_inner < 0:
@@ -123,35 +134,33 @@ def _ns(
 ) -> Node:
     every = _knots(x, 0 if df is None else int(df) - 1 - intercept, knots, boundary_knots, 3)
     columns = np.eye(len(every) - 4)[:, 0 if intercept else 1 :]
-    bending = BSpline(every, columns, 3)(every[[0, -1]], nu=2)
-    straight_at_ends = np.linalg.qr(bending.T, "complete")[0][:, 2:]
-    return Call(
-        "spline", (x.node, Piecewise.of(BSpline(every, columns @ straight_at_ends, 3), True)), keeps_missing=True
-    )
+    second_derivatives = BSpline(every, columns, 3)(every[[0, -1]], nu=2)
+    natural = np.linalg.qr(second_derivatives.T, "complete")[0][:, 2:]
+    return Call("spline", (x.node, Piecewise.of(BSpline(every, columns @ natural, 3), True)), keeps_missing=True)
 
 
 @record("piecewise polynomial")
 @dataclass
 class Piecewise:
-    """A spline as a sum over its pieces of powers of the distance run along each.
+    """A spline basis as f(x) = c + sum over pieces j and powers k of a[j, k] * clip(x - starts[j], *limits[j])^k.
 
     It takes half the time of SciPy's evaluation, and lets other threads run.
     """
 
-    starts: np.ndarray
-    reach: np.ndarray  # the least and the most distance from each start
-    coefficients: np.ndarray  # by column of the basis, then by power and piece, after a constant
+    starts: np.ndarray  # (pieces, 1)
+    limits: np.ndarray  # (2, pieces, 1): the least and the most of x - start in each piece
+    coefficients: np.ndarray  # (columns, 1 + powers * pieces): c, then a by power and piece
 
     @classmethod
     def of(cls, spline: BSpline, linear_outside: bool) -> "Piecewise":
         knots, powers = np.unique(spline.t), np.arange(1, spline.k + 1)
-        # Two more pieces run outward from the boundary knots.
+        # Two more pieces extend outward from the boundary knots.
         starts = np.append(knots[0], knots)
-        reach = np.array([[-np.inf, *np.zeros(len(knots))], [0, *np.diff(knots), np.inf]])
+        limits = np.array([[-np.inf, *np.zeros(len(knots))], [0, *np.diff(knots), np.inf]])
         taylor = np.array([spline(starts, nu=power) / math.factorial(power) for power in powers.tolist()])
         if linear_outside:
             taylor[1:, [0, -1]] = 0
-        return cls(starts[:, None], reach[..., None], np.vstack([spline(knots[0]), *taylor]).T)
+        return cls(starts[:, None], limits[..., None], np.vstack([spline(knots[0]), *taylor]).T)
 
     def evaluate(self, x: Any) -> dict[str, np.ndarray]:
         x, step = number(x), 8192
@@ -159,13 +168,13 @@ class Piecewise:
         buffer = np.ones((self.coefficients.shape[1], min(step, len(x))))
         for start in range(0, len(x), step):
             terms = buffer[:, : len(x) - start]
-            run, *higher = np.split(terms[1:], (len(terms) - 1) // len(self.starts))
-            np.subtract(x[start : start + step], self.starts, out=run)
-            np.clip(run, *self.reach, out=run)
-            for lower, power in zip([run, *higher], higher):
-                np.multiply(lower, run, out=power)
+            linear, *higher = np.split(terms[1:], (len(terms) - 1) // len(self.starts))
+            np.subtract(x[start : start + step], self.starts, out=linear)
+            np.clip(linear, *self.limits, out=linear)
+            for lower, power in zip([linear, *higher], higher):
+                np.multiply(lower, linear, out=power)
             part = self.coefficients @ terms
-            # A basis function must be exactly zero off its support, or it could not be seen to be aliased.
+            # A basis function must be exactly zero off its support, so that one without rows is found aliased.
             np.multiply(part, np.abs(part) > 1e-14, out=values[:, start : start + step])
         return _numbered(values)
 

@@ -12,8 +12,8 @@ from ssppy.data.chunk import Chunk
 from ssppy.data.column_types import ColumnType
 from ssppy.data.columns import Coded
 from ssppy.errors import DataError
+from ssppy.formula.coercion import is_logical, is_missing, number
 from ssppy.formula.compiler import errors_naming
-from ssppy.formula.functions import is_logical, is_missing, number
 from ssppy.formula.nodes import Named, Node, Value
 from ssppy.records import record
 

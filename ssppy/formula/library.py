@@ -50,6 +50,12 @@ LIBRARY: dict[str, Any] = {
     **{f"Series.{name}": partial(call_method, name) for name in _METHODS.split()},
     **{f"Series.str.{name}": partial(call_method, f"str.{name}") for name in _TEXT_METHODS.split()},
 }
+# These compare a column with constants, so the constants are put in its precision.
+COMPARISONS = {
+    *(f"Series.{name}" for name in ("between", "eq", "ge", "gt", "isin", "le", "lt", "ne")),
+    *(f"numpy.{name}" for name in ("equal", "greater", "greater_equal", "less", "less_equal", "not_equal")),
+    *("numpy.digitize", "numpy.isin", "pandas.cut"),
+}
 _NAMES = {id(value): name for name, value in LIBRARY.items()}
 
 

@@ -45,6 +45,20 @@ class Node:
         return self
 
 
+class TimeConstant(float):
+    """A constant learned from dates or times, such as their mean. An operator converts it by its `clock`."""
+
+    clock: Clock
+
+    @classmethod
+    def of(cls, value: Any, clock: Clock | None) -> Any:
+        if clock is None or not isinstance(value, float):
+            return value
+        constant = cls(value)
+        constant.clock = clock
+        return constant
+
+
 @record("column node")
 @dataclass(eq=False)
 class Named(Node):

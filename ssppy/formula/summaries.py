@@ -1,29 +1,29 @@
-"""mean(), sd(), scale() and their kin, whose state comes from all rows. Missing values are left out."""
+"""mean(), sd(), scale() and the other functions that summarise all rows. Missing values are left out."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from ssppy.formula.coercion import combine, number
 from ssppy.formula.column_statistics import ColumnStatistics
-from ssppy.formula.functions import combine, number
-from ssppy.formula.nodes import Call, Node, operation
+from ssppy.formula.nodes import Call, Node, TimeConstant, operation
 
 
 def _mean(x: ColumnStatistics, *, na_rm: bool = True) -> float:
-    return x.moments.mean
+    return TimeConstant.of(x.moments.mean, x.node.clock)
 
 
 def _sum(x: ColumnStatistics, *, na_rm: bool = True) -> float:
-    return x.moments.mean * x.moments.n
+    return x.moments.total
 
 
 def _min(x: ColumnStatistics, *, na_rm: bool = True) -> float:
-    return x.moments.low
+    return TimeConstant.of(x.moments.low, x.node.clock)
 
 
 def _max(x: ColumnStatistics, *, na_rm: bool = True) -> float:
-    return x.moments.high
+    return TimeConstant.of(x.moments.high, x.node.clock)
 
 
 def _var(x: ColumnStatistics, *, na_rm: bool = True, ddof: int = 1) -> float:
@@ -39,7 +39,7 @@ def _quantile(
 ) -> Any:
     if not all(0 <= p <= 1 for p in combine(probs)):
         raise ValueError("probs must lie between 0 and 1")
-    found = x.quantiles(combine(probs)).tolist()
+    found = [TimeConstant.of(value, x.node.clock) for value in x.quantiles(combine(probs)).tolist()]
     return found if np.ndim(probs) else found[0]
 
 
@@ -52,14 +52,14 @@ def _iqr(x: ColumnStatistics, na_rm: bool = True) -> float:
 
 
 @operation("scale")
-def _shifted(x: Any, by: float, over: float) -> np.ndarray:
-    return (number(x) - by) / over
+def _scaled(x: Any, center: float, scale: float) -> np.ndarray:
+    return (number(x) - center) / scale
 
 
 def _scale(x: ColumnStatistics, center: Any = True, scale: Any = True, ddof: int = 1) -> Node:
     center = x.moments.mean if center is True else float(center)
     if scale is True:
-        n, mean, squares, _, _ = x.moments
+        n, mean, squares = x.moments.n, x.moments.mean, x.moments.squares
         scale = np.sqrt((squares + n * (mean - center) ** 2) / max(n - ddof, 1))
     if scale is not False and not scale:
         raise ValueError("its argument is constant, so it has no scale")

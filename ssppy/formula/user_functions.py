@@ -9,8 +9,9 @@ import pandas as pd
 
 from ssppy.data.columns import Coded
 from ssppy.data.readers import series_reader
-from ssppy.formula.functions import as_text, number
-from ssppy.formula.library import LIBRARY, call_method
+from ssppy.formula.coercion import as_text, number
+from ssppy.formula.comparisons import in_precision_of, is_integer
+from ssppy.formula.library import COMPARISONS, LIBRARY, call_method, library_name
 from ssppy.formula.nodes import Call, Node, Value, operation
 from ssppy.formula.python_objects import PythonObject, is_storable, plain
 
@@ -29,7 +30,8 @@ def pandas_method(name: str) -> PythonObject:
 def python_call(function: PythonObject, given: dict[int | str, Any], names: dict[int | str, str]) -> Call:
     """`given` has the arguments by position or keyword, and `names` their text in the formula."""
     columns = tuple(key for key, value in given.items() if isinstance(value, Node))
-    if function.in_library and isinstance(function.value, np.ufunc) and list(given) == [*range(function.value.nin)]:
+    is_ufunc = function.in_library and isinstance(function.value, np.ufunc) and function.name not in COMPARISONS
+    if is_ufunc and list(given) == [*range(function.value.nin)]:
         return Call("ufunc", (function, *map(plain, given.values())))
     frozen = {key: value if key in columns else _frozen(value, names[key], function) for key, value in given.items()}
     args, keywords = split_arguments(frozen)
@@ -52,9 +54,11 @@ def _frozen(constant: Any, name: str, function: PythonObject) -> Any:
 def _row_by_row(function: Callable[..., Any], columns: tuple[int | str, ...], /, *args: Any, **keywords: Any) -> Value:
     """Call `function`, and check that some rows get the same value alone. `columns` are the arguments to slice."""
     given: dict[Any, Any] = dict(enumerate(args)) | keywords
+    if compares := library_name(function) in COMPARISONS:
+        given |= {key: in_precision_of(given[columns[0]], plain(v)) for key, v in given.items() if key not in columns}
 
     def on_rows(rows: slice) -> Value:
-        args, keywords = split_arguments(given | {key: _to_series(given[key][rows]) for key in columns})
+        args, keywords = split_arguments(given | {key: _to_series(given[key][rows], compares) for key in columns})
         result = function(*args, **keywords)
         if np.ndim(result) == 0 or len(result) != rows.stop - rows.start:
             raise ValueError(_NOT_ROW_WISE)
@@ -81,11 +85,12 @@ def _rows_to_check(columns: list[Any]) -> set[int]:
     return rows
 
 
-def _to_series(column: Any) -> pd.Series:
+def _to_series(column: Any, keeps_integers: bool) -> pd.Series:
     if isinstance(column, Coded):
         return pd.Series(column.to_pandas())
     # A copy, so that the function cannot change the data; in doubles, so that integers cannot overflow.
-    return pd.Series(column.astype(bool if column.dtype == bool else float))
+    keeps_type = column.dtype == bool or (keeps_integers and is_integer(column))
+    return pd.Series(column.astype(column.dtype if keeps_type else float))
 
 
 def as_value(values: Any) -> Value:

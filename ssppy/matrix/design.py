@@ -15,10 +15,10 @@ import numpy as np
 
 from ssppy.data.columns import as_coded
 from ssppy.errors import DataError, FormulaError
+from ssppy.formula.coercion import as_text, level_text
 from ssppy.formula.contrasts import coding
 from ssppy.formula.dataset import Dataset
 from ssppy.formula.frame import Frame, Variables
-from ssppy.formula.functions import as_text, spelled
 from ssppy.formula.level_counts import MAX_COLUMNS, LevelCounts, cell_codes, discrete_columns, too_wide
 from ssppy.records import record
 
@@ -129,7 +129,7 @@ class Design:
         coded = as_coded(frame[label])
         codes = coded.codes_in(self.levels[label])
         if codes is not coded.codes and codes.min(initial=0) < 0:
-            codes = as_text(coded).codes_in(list(map(spelled, self.levels[label])))  # as in R, "2" is the level 2
+            codes = as_text(coded).codes_in(list(map(level_text, self.levels[label])))  # as in R, "2" is the level 2
         if codes is not coded.codes and codes.min(initial=0) < 0:
             level = coded.levels[coded.codes[codes.argmin()]]
             raise DataError(f"{label} has the level {level!r}, which the fit has not seen.")

@@ -7,8 +7,8 @@ from typing import Any
 
 from ssppy.data.columns import Coded
 from ssppy.errors import DataError, SsppyError, SsppyWarning
+from ssppy.formula.coercion import is_logical
 from ssppy.formula.dataset import Dataset, open_dataset
-from ssppy.formula.functions import is_logical
 from ssppy.formula.nodes import Call
 from ssppy.options import check_choice, check_count, check_flag, check_range, public
 from ssppy.results.summary import call_text

@@ -80,7 +80,7 @@ def test_integers_do_not_overflow():
 
 
 @pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame, pa.table])
-def test_a_gap_drops_one_row(library):
+def test_a_missing_value_drops_one_row(library):
     matrix = model_matrix("~ center(x) + scale(x) + I(x > 2)", library({"x": [1.0, np.nan, 3.0, 5.0]}))
     assert matrix.index.tolist() == [0, 2, 3]
     assert matrix.to_numpy()[:, 1:].tolist() == [[-2, -1, 0], [0, 0, 1], [2, 1, 1]]
