@@ -173,6 +173,7 @@ class ExactFit(MergeableFit):
         model, solved, counts = solver.model, reduced.solve(), reduced.level_counts
         df = counts.n - len(solved.coef)
         scale = 1.0 if not model.has_dispersion else solved.rss / df if df > 0 else np.nan
+        fields |= goodness(solved, counts.n, solved.rss) if model.is_linear else {}
         return cls(
             estimate=Estimate(solved.basis, solved.coef, scale * np.eye(len(solved.coef))),
             model=model,
@@ -184,7 +185,7 @@ class ExactFit(MergeableFit):
             solver=solver,
             counts=counts,
             reduced=reduced,
-            **(goodness(solved, counts.n, solved.rss) if model.is_linear else {}) | fields,
+            **fields,
         )
 
     @property

@@ -89,7 +89,8 @@ class Influence:
 
     def cov(self, factor: np.ndarray | float = 1.0, other: "Influence | None" = None) -> np.ndarray:
         """The sum over rows of `factor` times this influence times the other's, transposed."""
-        return self.bread @ meat(self.sample.block, self.scores, other and other.scores, factor) @ (other or self).bread
+        inner = meat(self.sample.block, self.scores, other.scores if other else None, factor)
+        return self.bread @ inner @ (other or self).bread
 
     def cov_of_difference(self, other: "Influence", factor: np.ndarray | float) -> np.ndarray:
         """The sum over rows of the square of this influence less `factor` times the other's."""

@@ -237,7 +237,7 @@ class Tweedie(Glm):
         return _through_link(loss, pull - push, high * push - low * pull, push, first, second)
 
     def _statsmodels_family(self, families: Any, link: Any) -> Any:
-        named = {1: families.Poisson, 2: families.Gamma, 3: families.InverseGaussian}.get(self.power)
+        named = {1.0: families.Poisson, 2.0: families.Gamma, 3.0: families.InverseGaussian}.get(self.power)
         return named(link, check_link=False) if named else families.Tweedie(link, self.power, check_link=False)
 
 
