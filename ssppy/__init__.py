@@ -14,6 +14,7 @@ from ssppy.designs.ssp_lm import ssp_lm
 from ssppy.errors import DataError, FitError, FormulaError, SsppyError, SsppyWarning
 from ssppy.exact.glm import glm
 from ssppy.exact.result import ExactFit
+from ssppy.loading.load import load
 from ssppy.merge_reduce.mr_regression import mr_regression
 from ssppy.merge_reduce.result import BlockFit
 from ssppy.replay.stream import RStream
@@ -56,6 +57,7 @@ __all__ = [
     "coreset",
     "d_optimal_design",
     "glm",
+    "load",
     "mr_regression",
     "raproj",
     "scan",
