@@ -12,9 +12,10 @@ from ssppy.sampling.uniforms import RowUniforms
 SPARSE_ENTRIES = 8
 _CACHED_ROWS = 16_384  # rows whose sparse matrix stays in the processor's cache
 _SIGN_CELLS = 131_072  # signs unpacked at a time: they must stay in the processor's cache
-_SIDE = 64
+_SIGNS = np.array([1.0, -1.0])
+_SIDE = 16
 _HADAMARD = linalg.hadamard(_SIDE).astype(float)
-_TILE, _TILE_COLUMNS, _TILE_BITS = _SIDE**2, 8, 40
+_TILE, _TILE_COLUMNS, _TILE_BITS = _SIDE**3, 8, 40
 
 
 class ChunkRows(NamedTuple):
@@ -67,35 +68,33 @@ def count_sketch(rows: ChunkRows, stream: RowUniforms, size: int) -> tuple[np.nd
     A last sum follows the buckets: the rank check, in which every row has a continuous random weight. Columns can
     cancel in buckets by chance, but in that sum only if they are collinear in the data.
     """
-    sums = np.empty((rows.width, size + 1))
+    # One allocation, which the allocator reuses for the next chunk. Several would be mapped afresh each time.
+    scratch = np.empty((3, rows.n))
+    signs, signed, buckets = scratch[0], scratch[1].view(np.int64), scratch[2].view(np.int32)[: rows.n]
     check_weights = rows.uniforms(stream)[:, 0]
     check_weights *= 2.0 * size
-    signed_buckets = check_weights.astype(np.intp)  # twice the bucket, plus 1 for a minus sign
-    check_weights -= signed_buckets
+    buckets[:] = check_weights  # at first twice the bucket, plus 1 for a minus sign
+    check_weights -= buckets
     check_weights -= 0.5
-    check_weights = rows.scaled(check_weights)
-    plus, minus = np.bincount(signed_buckets, minlength=2 * size).reshape(size, 2).T
-
-    def add_up(values: np.ndarray, out: np.ndarray) -> None:
-        by_sign = np.zeros(2 * size)
-        np.add.at(by_sign, signed_buckets, rows.scaled(values.astype(float, copy=False)))
-        out[:-1], out[-1] = by_sign[::2] - by_sign[1::2], check_weights @ values
-
-    if rows.scale is None:
-        sums[0, :-1], sums[0, -1] = plus - minus, check_weights.sum()
-    else:
-        add_up(np.ones(rows.n), sums[0])
+    signed[:] = buckets
+    buckets >>= 1
+    plus, minus = np.bincount(signed, minlength=2 * size).reshape(size, 2).T
+    check_weights, signs = (
+        rows.scaled(check_weights),
+        rows.scaled(np.tile(_SIGNS, size).take(signed, None, signs, "clip")),
+    )
+    # Column by column, so that none is copied. A list of coordinates has the tightest loop for that.
+    matrix = sparse.coo_array((signs, (buckets, np.arange(rows.n, dtype=np.int32))), shape=(size, rows.n))
+    sums, start = np.empty((rows.width, size + 1)), 1 + len(rows.numbers)
+    sums[0, :-1], sums[0, -1] = plus - minus if rows.scale is None else matrix @ np.ones(rows.n), check_weights.sum()
     for column, out in zip(rows.numbers, sums[1:]):
-        add_up(column, out)
-    if rows.lookups:
-        signs, buckets = rows.scaled(1.0 - 2.0 * (signed_buckets & 1)), signed_buckets >> 1
-        start = 1 + len(rows.numbers)
-        for cells, multiplier, count in rows.lookups:
-            values, weights = (each if multiplier is None else each * multiplier for each in (signs, check_weights))
-            places = cells.astype(np.intp) * size + buckets
-            sums[start : start + count, :-1] = np.bincount(places, values, count * size).reshape(count, size)
-            sums[start : start + count, -1] = np.bincount(cells, weights, count)
-            start += count
+        out[:-1], out[-1] = matrix @ column, check_weights @ column
+    for cells, multiplier, count in rows.lookups:
+        values, weights = (each if multiplier is None else each * multiplier for each in (signs, check_weights))
+        places = cells.astype(np.intp) * size + buckets
+        sums[start : start + count, :-1] = np.bincount(places, values, count * size).reshape(count, size)
+        sums[start : start + count, -1] = np.bincount(cells, weights, count)
+        start += count
     return sums, plus + minus
 
 
@@ -107,14 +106,18 @@ def sparse_signs(rows: ChunkRows, stream: RowUniforms, size: int) -> np.ndarray:
 
 def _sparse_signs(bands: int, rows: ChunkRows, stream: RowUniforms, size: int) -> np.ndarray:
     n, edges = rows.n, np.arange(bands + 1, dtype=np.int32) * size // bands
-    drawn = rows.uniforms(stream, bands)
-    drawn *= 2.0 * np.diff(edges)
-    targets = drawn.astype(np.int32)  # twice the place in the band, plus 1 for a minus sign
-    values = np.array([bands**-0.5, -(bands**-0.5)]).take(targets & 1, out=drawn, mode="clip")
+    values = rows.uniforms(stream, bands)
+    wide = values.reshape(-1, 64 * bands if n % 64 == 0 and n else bands)  # NumPy is slow along a short last axis
+    repeats = wide.shape[1] // bands
+    wide *= np.tile(2.0 * np.diff(edges), repeats)
+    targets = wide.astype(np.int32)  # twice the place in the band, plus 1 for a minus sign
+    np.multiply(targets & 1, -2 * bands**-0.5, out=wide)
+    wide += bands**-0.5
+    targets >>= 1
+    targets += np.tile(edges[:-1], repeats)
+    targets = targets.reshape(n, bands)
     if rows.scale is not None:
         values *= rows.scale[:, None]
-    targets >>= 1
-    targets += edges[:-1]
     starts = np.arange(0, bands * n + 1, bands, dtype=np.int32)
     matrix = sparse.csc_array((values.ravel(), targets.ravel(), starts), shape=(size, n))
     parts = [(matrix @ np.array([np.ones(n), *rows.numbers], float).T).T]
@@ -164,8 +167,8 @@ def rademacher(rows: ChunkRows, stream: RowUniforms, size: int) -> np.ndarray:
 def hadamard(rows: ChunkRows, stream: RowUniforms, size: int) -> np.ndarray:
     """Random signs, then `size` random rows of a Hadamard matrix longer than any data.
 
-    The matrix is a Kronecker product. So each tile of 4,096 positions is transformed on its own, by two products
-    with the 64 by 64 Hadamard matrix, and added with a sign that follows from the bits of the tile's number.
+    The matrix is a Kronecker product. So each tile of 4,096 positions is transformed on its own, by three products
+    with the 16 by 16 Hadamard matrix, and added with a sign that follows from the bits of the tile's number.
     """
     chosen = RowUniforms((*stream.seed, 1)).generator_at(0)
     within, across = (
@@ -175,12 +178,14 @@ def hadamard(rows: ChunkRows, stream: RowUniforms, size: int) -> np.ndarray:
     signs = rows.scaled(np.copysign(size**-0.5, rows.uniforms(stream)[:, 0] - 0.5))
     positions = rows.span.start + (np.arange(rows.n) if rows.kept is None else rows.kept)
     total = np.zeros((rows.width, size))
-    tile, half = np.empty((2, _TILE_COLUMNS, _TILE))
+    tile, spare = np.empty((2, _TILE_COLUMNS, _TILE))
 
     def transform(count: int) -> np.ndarray:
-        np.matmul(tile[:count].reshape(-1, _SIDE), _HADAMARD, out=half[:count].reshape(-1, _SIDE))
-        np.matmul(_HADAMARD, half[:count].reshape(-1, _SIDE, _SIDE), out=tile[:count].reshape(-1, _SIDE, _SIDE))
-        return tile[:count].take(within, axis=1) * flips
+        np.matmul(tile[:count].reshape(-1, _SIDE), _HADAMARD, out=spare[:count].reshape(-1, _SIDE))
+        for source, target, stride in ((spare, tile, _SIDE), (tile, spare, _SIDE**2)):
+            shape = -1, _SIDE, stride
+            np.matmul(_HADAMARD, source[:count].reshape(shape), out=target[:count].reshape(shape))
+        return spare[:count].take(within, axis=1) * flips
 
     columns = [np.ones(rows.n), *rows.numbers]
     for number in range(rows.span.start // _TILE, -(-rows.span.stop // _TILE)):
