@@ -5,6 +5,7 @@ equivalence theorem holds for the share alpha with the largest |z| (Reuter and S
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,15 @@ class MahalanobisDesign(OptimalDesign):
     mean: np.ndarray
     root: np.ndarray  # the lower Cholesky factor of the covariates' covariance
     kept_variance: float  # of the kept rows, over that of all rows
+    df: float  # infinite for a normal distribution
+
+    @cached_property
+    def _iboss(self) -> float:
+        return _iboss_log_determinant(self.root, self.df, self.alpha)
+
+    def _efficiency(self, design: str) -> float:
+        d, log_determinant = len(self.mean), self._iboss if design == "iboss" else 0.0
+        return min(1.0, float(np.exp((log_determinant - d * np.log(self.kept_variance)) / (d + 1))))
 
     @property
     def _scale_name(self) -> str:
@@ -80,7 +90,6 @@ def mahalanobis_design(distribution: Any, alpha: float, degree: int, call: str) 
     information = alpha * np.outer(np.append(1, mean), np.append(1, mean))
     information[1:, 1:] += alpha * kept_variance * root @ root.T
     names = ["Intercept", *(f"x{j}" for j in range(1, d + 1))]
-    log_determinants = {"iboss": _iboss_log_determinant(root, df, alpha), "uniform": 0.0}
     distances = plot_grid(np.append(np.sqrt(squared.ppf([0.002, 0.998])), radius), (1e-9, np.inf))
     return MahalanobisDesign(
         model_call=call,
@@ -90,18 +99,16 @@ def mahalanobis_design(distribution: Any, alpha: float, degree: int, call: str) 
         information=pd.DataFrame(information, names, names),
         intervals=[(radius, np.inf)],
         masses=[alpha],
-        efficiencies={
-            k: min(1.0, float(np.exp((v - d * np.log(kept_variance)) / (d + 1)))) for k, v in log_determinants.items()
-        },
         density=np.array([distances, 2 * distances * squared.pdf(distances**2)]),
         mean=np.array(mean, float),
         root=root,
         kept_variance=kept_variance,
+        df=df,
     )
 
 
 def _iboss_log_determinant(root: np.ndarray, df: float, alpha: float) -> float:
-    """Of the covariance of IBOSS's rows, less that of all rows. It is simulated from a fixed seed, to about 1%.
+    """log det of the covariance of IBOSS's rows, less that of all rows. It is simulated from a fixed seed.
 
     Each covariate in turn takes the share alpha / d that is most extreme in it, among rows not yet taken. Its values
     lie on a grid that is dense in the far tail, and the other covariates are drawn given it.
@@ -120,5 +127,6 @@ def _iboss_log_determinant(root: np.ndarray, df: float, alpha: float) -> float:
         free = masses * np.all(np.abs(z @ axes[:j].T) < cuts[:j], axis=1)
         taken = np.diff(np.minimum(np.cumsum(free), alpha / d), prepend=0)
         cuts[j] = values[taken > 0].min(initial=np.inf)
-        moments += (z.T * taken) @ z
+        weighted = z[taken > 0] * np.sqrt(taken[taken > 0, None])
+        moments += weighted.T @ weighted
     return float(np.linalg.slogdet(moments * (1 - 2 / df) / alpha)[1])

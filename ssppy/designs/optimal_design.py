@@ -42,7 +42,6 @@ class OptimalDesign(Result):
     information: pd.DataFrame
     intervals: list[tuple[float, float]]
     masses: list[float]
-    efficiencies: dict[str, float]
     density: np.ndarray  # for `plot`: a row of values on the scale of `intervals`, and a row of the density there
 
     def sensitivity(self, x: Any) -> float | np.ndarray | pd.Series:
@@ -89,7 +88,10 @@ class OptimalDesign(Result):
         float
             The ratio of the determinants of information, to the power 1 / the number of coefficients.
         """
-        return self.efficiencies[check_choice("design", design, self.efficiencies)]
+        return self._efficiency(check_choice("design", design, ["iboss", "uniform"]))
+
+    def _efficiency(self, design: str) -> float:
+        raise NotImplementedError
 
     def _position(self, x: Any) -> np.ndarray:
         """Where each of `x` lies on the scale of `intervals`."""

@@ -21,6 +21,10 @@ class PolynomialDesign(OptimalDesign):
     spread: float
     polynomials: Polynomials
     root: np.ndarray
+    efficiencies: dict[str, float]
+
+    def _efficiency(self, design: str) -> float:
+        return self.efficiencies[design]
 
     def _position(self, x: Any) -> np.ndarray:
         return np.asarray(x, float)
