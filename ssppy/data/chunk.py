@@ -9,6 +9,8 @@ import pandas as pd
 from ssppy.data.columns import Clock, Coded, Column, concatenate
 from ssppy.records import record
 
+_MOST_LEVELS_KEPT = 5000  # more than a model's factor can have
+
 
 @record("chunk")
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Chunk:
 
     def take(self, picked: np.ndarray) -> "Chunk":
         """Copy rows out, so that the chunk itself can be freed."""
-        columns = {name: column[picked] for name, column in self.columns.items()}
+        columns = {name: _taken(column, picked) for name, column in self.columns.items()}
         return Chunk(columns, self.positions(picked), self.clocks)
 
     def to_pandas(self) -> pd.DataFrame:
@@ -43,3 +45,13 @@ class Chunk:
         columns = {name: concatenate([chunk.columns[name] for chunk in chunks], name) for name in chunks[0].columns}
         clocks = {name: clock for chunk in chunks for name, clock in chunk.clocks.items()}
         return Chunk(columns, np.concatenate([chunk.positions() for chunk in chunks]), clocks)
+
+
+def _taken(column: Column, picked: np.ndarray) -> Column:
+    """A column of IDs keeps only the picked rows' levels, so that a sample does not hold every ID."""
+    column = column[picked]
+    if not isinstance(column, Coded) or len(column.levels) <= _MOST_LEVELS_KEPT or column.kind == "ordered":
+        return column
+    used = np.unique(column.codes[column.codes >= 0])
+    codes = np.where(column.codes < 0, -1, np.searchsorted(used, column.codes))
+    return Coded(codes, tuple(column.levels[code] for code in used.tolist()), column.kind)

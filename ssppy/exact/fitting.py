@@ -12,7 +12,7 @@ from ssppy.exact.smooth import fit_smooth
 from ssppy.exact.start_sample import draw_start_sample
 from ssppy.exact.variance_check import CheckRows, picking_check_rows
 from ssppy.formula.dataset import Dataset
-from ssppy.inference.sandwich import meat_of_rows, sandwich
+from ssppy.inference.sandwich import meat_of_rows, with_sandwich
 from ssppy.inference.solver import NonSmoothSolver, Solver
 from ssppy.likelihoods.glm import Glm
 from ssppy.solvers.least_squares import exact_factor
@@ -33,7 +33,7 @@ def fit_all_rows(dataset: Dataset, solver: Solver, cov_type: str, call: str) -> 
     if isinstance(model, Glm):
         fields["reduced"] = quadratic_of(estimate.basis, counts, estimate.coef, sums.information, sums.pearson)
         fields["check_rows"] = CheckRows.thinned(start.frame, start.weights)
-    df_resid = sums.n - len(estimate.coef) if model.has_dispersion else None
+    df_resid = estimate.cluster_df or (sums.n - len(estimate.coef) if model.has_dispersion else None)
     return ExactFit(estimate=estimate, cov_type=cov_type, df_resid=df_resid, scale=scale, **fields)
 
 
@@ -42,10 +42,11 @@ def _least_squares(dataset: Dataset, solver: Solver, cov_type: str, call: str) -
     dataset, rows = dataset.with_missing_only_in(reduced.level_counts.missing), Chunk.concatenate(chunks)
     check_rows = CheckRows(rows, np.ones(len(rows)))
     fit = ExactFit.of_reduced(solver, reduced, dataset=dataset, model_call=call, check_rows=check_rows)
-    if cov_type == "nonrobust" or not fit.df_resid:
+    if cov_type == "nonrobust" or not (fit.df_resid or cov_type == "cluster"):
         return fit
     # The fit's columns are orthonormal, so the bread is the identity.
     estimate, bread = fit.estimate, np.eye(len(fit.estimate.coef))
     everything = AllRows(dataset, estimate.basis.premixed(), fit.model)
-    cov = sandwich(bread, meat_of_rows(fit.model, everything, estimate.coef, bread, cov_type), cov_type, fit.nobs)
-    return replace(fit, estimate=replace(estimate, cov=cov), cov_type=cov_type)
+    meat = meat_of_rows(fit.model, everything, estimate.coef, bread, cov_type)
+    estimate = with_sandwich(estimate, bread, meat, cov_type, fit.nobs)
+    return replace(fit, estimate=estimate, cov_type=cov_type, df_resid=estimate.cluster_df or fit.df_resid)

@@ -6,10 +6,10 @@ from typing import Any
 from ssppy.exact.fitting import fit_all_rows
 from ssppy.exact.result import ExactFit
 from ssppy.formula.dataset import open_dataset
-from ssppy.inference.sandwich import COV_TYPES
+from ssppy.inference.sandwich import checked_cov_type
 from ssppy.inference.solver import Solver
 from ssppy.likelihoods.families import glm_for
-from ssppy.options import check_choice, public
+from ssppy.options import public
 from ssppy.results.summary import call_text
 
 
@@ -20,6 +20,7 @@ def glm(
     family: Any = "gaussian",
     *,
     weights: Any = None,
+    cluster: Any = None,
     cov_type: str | None = None,
     subset: Any = None,
     contrasts: Mapping[str, Any] | None = None,
@@ -38,8 +39,11 @@ def glm(
         "tweedie(1.5)" or "negative.binomial(2)", with any link, as in "binomial(link='probit')".
     weights : str or array_like, optional
         Prior weights: a column's name, an expression, or a value for each row.
-    cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3"}, optional
-        Model-based errors, the default, or a sandwich.
+    cluster : str, array_like or list, optional
+        Gives clustered errors: a column's name, an expression such as ``"interaction(a, b)"``, a key for each row, or
+        a list of two of these for two-way clustering. A row whose key is missing is left out.
+    cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster"}, optional
+        Model-based errors, or a sandwich. The default is "nonrobust", or "cluster" if `cluster` is given.
     subset : str or array_like, optional
         A condition such as ``"origin == 'JFK'"``, or a boolean mask.
     contrasts : dict, optional
@@ -59,6 +63,8 @@ def glm(
     {'Intercept': 0.6931, 'dose': 1.3863}
     """
     call, solver = call_text("glm", locals()), Solver(glm_for(family))
-    cov_type = check_choice("cov_type", "nonrobust" if cov_type is None else cov_type, COV_TYPES)
-    with open_dataset(formula, data, subset=subset, weights=weights, contrasts=contrasts, progress=progress) as dataset:
+    cov_type = checked_cov_type(cov_type, cluster)
+    with open_dataset(
+        formula, data, subset=subset, weights=weights, cluster=cluster, contrasts=contrasts, progress=progress
+    ) as dataset:
         return fit_all_rows(dataset, solver, cov_type, call)

@@ -12,7 +12,8 @@ from ssppy.results.fit import Fit
 
 def refined(fit: Fit, solver: Solver, data: Any, robust: bool | None) -> ExactFit:
     """The same model on `data`, by default the fit's own. It has the sandwich unless `robust` is False."""
-    cov_type = "HC0" if robust is None or check_flag("robust", robust) else "nonrobust"
+    sandwich = "cluster" if fit.design.variables.clusters else "HC0"
+    cov_type = sandwich if robust is None or check_flag("robust", robust) else "nonrobust"
     with fit._data(data).reading() as dataset:
         exact = fit_all_rows(dataset, solver, cov_type, f"{fit.model_call}.refine()")
     if exact.nobs != fit.nobs:

@@ -92,7 +92,7 @@ class MergeableFit(Fit):
     def _likelihood(self) -> GaussianLikelihood:
         if self.model.k > 1:
             raise SsppyError(f"A posterior needs one set of coefficients, not one for each {self.model.output_name}.")
-        sigma = None if self.df_resid is None else math.sqrt(self.scale)
+        sigma = math.sqrt(self.scale) if self.df_resid is not None and self.model.has_dispersion else None
         return GaussianLikelihood.of(self.estimate, sigma, self.df_resid or np.inf)
 
     def posterior(self, prior: Any = "flat", *, mcmc: bool = False, rng: Any = None, **options: Any) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 
 from ssppy.exact.start_sample import StartSample
 from ssppy.inference.estimate import Estimate, covariance
-from ssppy.inference.sandwich import LEVERAGE_POWERS, meat, meat_of_rows, sandwich
+from ssppy.inference.sandwich import meat, meat_of_rows, with_sandwich
 from ssppy.inference.solver import Solver
 from ssppy.likelihoods.model import Model, Response
 from ssppy.matrix.basis import Basis, stacked
@@ -75,7 +75,7 @@ class Passes:
 
 def fit_smooth(start: StartSample, cov_type: str) -> SmoothFit:
     model, sample, rows, n = start.model, start.sample, start.rows, start.counts.n
-    meat_in_pass = cov_type != "nonrobust" and cov_type not in LEVERAGE_POWERS
+    meat_in_pass = cov_type in ("HC0", "HC1")
     passes = Passes(model, rows, meat_in_pass)
     # A step of t standard errors leaves an error near t² / sqrt(N), and changes a variance by about t / sqrt(N).
     precision = float(np.clip(n / 1e11, 1e-8, 1e-4))
@@ -92,13 +92,14 @@ def fit_smooth(start: StartSample, cov_type: str) -> SmoothFit:
     df = sums.n - len(found.coef)
     scale = 1.0 if not model.has_dispersion else sums.pearson / df if df > 0 else np.nan
     cov = covariance(at.hessian if model.canonical else passes.mixed(sums.information), found.flat)
-    if cov_type == "nonrobust" or df <= 0:
-        cov *= scale
-    else:
+    estimate = Estimate(sample.basis, found.coef, cov * scale, found.flat, found.on_edge)
+    if cov_type == "cluster" or (cov_type != "nonrobust" and df > 0):
+        # Clusters get a pass of their own: the last step, however short, moves the sum of a large cluster.
         inner = passes.mixed(sums.meat) if meat_in_pass else meat_of_rows(model, rows, found.coef, cov, cov_type)
-        bread = cov if model.canonical or found.on_edge else covariance(at.hessian, found.flat)
-        cov = sandwich(bread, inner, cov_type, sums.n)
-    return SmoothFit(Estimate(sample.basis, found.coef, cov, found.flat, found.on_edge), sums, scale)
+        is_expected = model.canonical or found.on_edge or cov_type == "cluster"  # as R's vcovCL and fixest have it
+        bread = cov if is_expected else covariance(at.hessian, found.flat)
+        estimate = with_sandwich(estimate, bread, inner, cov_type, sums.n)
+    return SmoothFit(estimate, sums, scale)
 
 
 def _approach(start: StartSample, search: Search, passes: Passes, tolerance: float) -> np.ndarray:

@@ -22,6 +22,7 @@ from ssppy.formula.contrasts import as_contrast
 from ssppy.formula.frame import SUBSET, WEIGHTS, Frame, Variables, shape_of
 from ssppy.formula.nodes import Named
 from ssppy.formula.python_objects import caller_scope
+from ssppy.formula.row_keys import CLUSTER, cluster_variables
 from ssppy.formula.syntax import parse_expression
 from ssppy.formula.terms import parse_formula
 from ssppy.options import check_choice, suggestion
@@ -59,6 +60,13 @@ class Dataset:
         nodes = {label: node for label, node in self.variables.nodes.items() if label not in skipped}
         return replace(self, variables=replace(self.variables, nodes=nodes))
 
+    def without_clusters(self) -> "Dataset":
+        """The same usable rows, reading a cluster variable only if it can drop a row."""
+        if not self.variables.clusters:
+            return self
+        dataset = self.needing([label for label in self.variables.nodes if not label.startswith(CLUSTER)])
+        return replace(dataset, variables=replace(dataset.variables, clusters=()))
+
     @contextmanager
     def reading(self) -> Iterator["Dataset"]:
         with single_threaded_blas(), self.source.reading(self.variables.columns()):
@@ -76,6 +84,7 @@ def open_dataset(
     *,
     subset: Any = None,
     weights: Any = None,
+    cluster: Any = None,
     contrasts: Mapping[str, Any] | None = None,
     progress: bool | None = None,
     needs_response: bool = True,
@@ -86,9 +95,12 @@ def open_dataset(
     if needs_response and parsed.response is None:
         raise FormulaError(f"The formula {formula!r} needs a response to the left of ~.")
     trees = dict(parsed.expressions)
-    given = {SUBSET: subset, WEIGHTS: weights}
+    ways = cluster_variables(cluster, source.columns)
+    given = {SUBSET: subset, WEIGHTS: weights} | {label: value for way in ways for label, value in way.items()}
     for label, value in given.items():
-        if isinstance(value, str):
+        if isinstance(value, ast.expr):
+            trees[label] = value
+        elif isinstance(value, str):
             trees[label] = ast.Name(value) if value in source.columns else parse_expression(value, source.columns)
     known = set(source.columns)
     used = list(dict.fromkeys(name for tree in trees.values() for name in columns_in(tree, known)))
@@ -106,9 +118,11 @@ def open_dataset(
                 shapes[label] = shape_of(node.evaluate(head))
         if shapes.get(WEIGHTS, "number") != "number":
             raise DataError("weights must be numbers: an array, or the name of a numeric column.")
+        if wide := [label for way in ways for label in way if isinstance(shapes[label], tuple)]:
+            raise DataError(f"{wide[0]} has several columns, but a cluster variable has one.")
         variables = Variables(formula, nodes, shapes, parsed.response, parsed.offsets, parsed.intercept, parsed.terms)
         variables = replace(variables, contrasts=_checked(contrasts, variables), types=_types(variables, head))
-        yield Dataset(source, variables, progress)
+        yield Dataset(source, replace(variables, clusters=tuple(map(tuple, ways))), progress)
 
 
 def _types(variables: Variables, head: Chunk) -> dict[str, ColumnType]:
@@ -137,8 +151,9 @@ def other_data(variables: Variables, data: Any, progress: bool | None = None) ->
     """The same frozen variables on other rows. Read them inside `with dataset.reading()`."""
     source = Converted(as_source(data).expecting(variables.types), variables.types)
     for name in variables.columns():
-        if name in (SUBSET, WEIGHTS):
-            raise DataError(f"The fit took {name[1:-1]} as an array. To use other data, give it as a column's name.")
+        if name in (SUBSET, WEIGHTS) or name.startswith(CLUSTER):
+            argument = name[1:-1].split()[0]
+            raise DataError(f"The fit took {argument} as an array. To use other data, give it as a column's name.")
         if name not in source.columns:
             raise DataError(f"The data has no column {name!r}.{suggestion(name, source.columns)}")
     return Dataset(source, replace(variables, complete=frozenset()), progress)

@@ -15,6 +15,7 @@ from ssppy.errors import DataError
 from ssppy.formula.coercion import is_logical, is_missing, number
 from ssppy.formula.compiler import errors_naming
 from ssppy.formula.nodes import Named, Node, Value
+from ssppy.formula.row_keys import combined, keys_of
 from ssppy.records import record
 
 WEIGHTS, SUBSET = "(weights)", "(subset)"
@@ -36,6 +37,7 @@ class Variables:
     contrasts: dict[str, Any] = field(default_factory=dict)
     complete: frozenset[str] = frozenset()  # found finite on every row, so not checked again
     types: dict[str, ColumnType] = field(default_factory=dict)  # by column; one that has none is taken as it comes
+    clusters: tuple[tuple[str, ...], ...] = ()  # for each way, the variables whose combinations are its clusters
 
     @cached_property
     def predictors(self) -> list[str]:
@@ -120,6 +122,16 @@ class Frame:
     @cached_property
     def weights(self) -> np.ndarray | None:
         return number(self[WEIGHTS]) if WEIGHTS in self.variables.nodes else None
+
+    def keys(self, labels: Collection[str]) -> np.ndarray:
+        """Each row's int64 key for its combination of these variables. `row_keys` describes keys."""
+        values = {label: self.of_kept(self._evaluate(label, self.variables.nodes[label])) for label in labels}
+        return combined([keys_of(value, label) for label, value in values.items()])
+
+    @cached_property
+    def clusters(self) -> np.ndarray | None:
+        """A row of keys for each way of clustering."""
+        return np.array(list(map(self.keys, self.variables.clusters))) if self.variables.clusters else None
 
     def require(self, valid: np.ndarray, label: Any, values: np.ndarray, rule: str) -> None:
         """Refuse the first row that is not valid, naming the variable, the value and the row."""

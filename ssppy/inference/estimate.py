@@ -1,6 +1,6 @@
 """Coefficients with their covariance, and which of them are aliased or not estimable."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -24,10 +24,16 @@ class Estimate:
     cov: np.ndarray
     flat: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))  # columns: the directions that tend to infinity
     on_edge: bool = False  # whether some row's mean is at the end of its valid range
+    n_clusters: tuple[int, ...] = ()  # in each way, if `cov` is clustered
 
     @cached_property
     def to_original(self) -> Any:
         return stacked(self.basis.to_original, len(self.coef) // len(self.basis))
+
+    @property
+    def cluster_df(self) -> int | None:
+        """The degrees of freedom of Student's t under clustered errors: G - 1, for the way with fewer clusters."""
+        return min(self.n_clusters) - 1 if self.n_clusters else None
 
     @cached_property
     def status(self) -> np.ndarray:
@@ -44,7 +50,7 @@ class Estimate:
     def of_predictor(self, position: int) -> "Estimate":
         own = slice(position * len(self.basis), (position + 1) * len(self.basis))
         moving = np.linalg.norm(self.flat[own], axis=0) > 1e-4 * np.linalg.norm(self.flat, axis=0)
-        return Estimate(self.basis, self.coef[own], self.cov[own, own], self.flat[own][:, moving])
+        return replace(self, coef=self.coef[own], cov=self.cov[own, own], flat=self.flat[own][:, moving])
 
     def original_coef(self) -> np.ndarray:
         """As users see them: NaN where `status` says why."""

@@ -1,22 +1,37 @@
 """The sandwich: bread @ meat @ bread, where the meat sums the outer products of the rows' scores."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import linalg, stats
 
-from ssppy.errors import FitError
-from ssppy.inference.estimate import covariance
+from ssppy.errors import FitError, SsppyError
+from ssppy.inference.clusters import ClusterMeat, cluster_meat, semidefinite
+from ssppy.inference.estimate import Estimate, covariance
 from ssppy.likelihoods.model import Model, Response
 from ssppy.matrix.block import Block
 from ssppy.matrix.rank import is_well_conditioned
+from ssppy.options import check_choice
 from ssppy.solvers.rows import PairForms, Rows, Sample, outer, predictors, stacked_gram
 from ssppy.solvers.separation import find_separation
 
 COV_TYPES = ["nonrobust", "HC0", "HC1", "HC2", "HC3"]
 LEVERAGE_POWERS = {"HC2": 1, "HC3": 2}  # a squared score is divided by (1 - leverage) to this power
 _MOST_SAMPLED_LEVERAGE = 0.95
+Meat = np.ndarray | ClusterMeat
+
+
+def checked_cov_type(cov_type: str | None, cluster: Any) -> str:
+    """The covariance that a user's two arguments ask for."""
+    default = "nonrobust" if cluster is None else "cluster"
+    cov_type = check_choice("cov_type", default if cov_type is None else cov_type, [*COV_TYPES, "cluster"])
+    if cluster is None and cov_type == "cluster":
+        raise SsppyError('cov_type="cluster" needs the clusters, as in cluster="firm".')
+    if cluster is not None and cov_type != "cluster":
+        raise SsppyError(f"cluster gives clustered errors, so it cannot go with cov_type={cov_type!r}.")
+    return cov_type
 
 
 def meat(
@@ -32,8 +47,10 @@ def _leverage(forms: PairForms, block: Block, scores: np.ndarray, curvature: np.
     return forms.between(block, bent, scores) / (np.sum(scores**2, axis=0) + 1e-300)
 
 
-def meat_of_rows(model: Model, rows: Rows, coef: np.ndarray, inverse: np.ndarray, cov_type: str) -> np.ndarray:
+def meat_of_rows(model: Model, rows: Rows, coef: np.ndarray, inverse: np.ndarray, cov_type: str) -> Meat:
     """One pass. `inverse`, that of the expected information without the dispersion, gives the leverages."""
+    if cov_type == "cluster":
+        return cluster_meat(model, rows, coef)
     power = LEVERAGE_POWERS.get(cov_type, 0)
     return rows.fold(partial(_corrected_meat, model, coef, PairForms(rows.basis, inverse) if power else None, power))
 
@@ -49,9 +66,18 @@ def _corrected_meat(
     return meat(block, scores, factor=np.maximum(1 - leverage, 1e-8) ** -power)
 
 
-def sandwich(bread: np.ndarray, meat: np.ndarray, cov_type: str, n: int) -> np.ndarray:
+def sandwich(bread: np.ndarray, meat: Meat, cov_type: str, n: int) -> np.ndarray:
     """The covariance of a fit of all `n` rows."""
+    meat = meat.corrected(n) if isinstance(meat, ClusterMeat) else meat
     return bread @ meat @ bread * (n / max(n - len(bread), 1) if cov_type == "HC1" else 1)
+
+
+def with_sandwich(estimate: Estimate, bread: np.ndarray, meat: Meat, cov_type: str, n: int) -> Estimate:
+    """`estimate` with the sandwich as its covariance, and with the number of any clusters."""
+    estimate = replace(estimate, cov=sandwich(bread, meat, cov_type, n))
+    if not isinstance(meat, ClusterMeat):
+        return estimate
+    return replace(semidefinite(estimate) if len(meat.n_clusters) > 1 else estimate, n_clusters=meat.n_clusters)
 
 
 @dataclass(frozen=True)

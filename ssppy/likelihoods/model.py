@@ -21,6 +21,7 @@ class Response(NamedTuple):
     y: np.ndarray
     weights: np.ndarray | None
     offset: np.ndarray | None
+    clusters: np.ndarray | None = None  # a row of keys for each way; see `Rows.with_clusters`
 
     def at(self, rows: slice | np.ndarray) -> "Response":
         return Response(*(None if part is None else part[..., rows] for part in self))  # type: ignore[arg-type]

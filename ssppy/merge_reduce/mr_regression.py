@@ -11,7 +11,7 @@ from ssppy.errors import SsppyError
 from ssppy.exact.fitting import fit_all_rows
 from ssppy.exact.result import ExactFit
 from ssppy.formula.dataset import open_dataset
-from ssppy.inference.sandwich import COV_TYPES
+from ssppy.inference.sandwich import checked_cov_type
 from ssppy.inference.solver import Solver
 from ssppy.likelihoods.families import glm_for
 from ssppy.merge_reduce.averaging import Averaging
@@ -31,6 +31,7 @@ def mr_regression(
     *,
     family: Any = None,
     weights: Any = None,
+    cluster: Any = None,
     cov_type: str | None = None,
     prior: Any = None,
     sampler: Mapping[str, Any] | None = None,
@@ -55,6 +56,8 @@ def mr_regression(
         "3" is `glm`, the exact fit of all rows; "1" the average of block fits; "2" its Bayesian form.
     family, weights, cov_type, subset, contrasts, progress
         As for `glm`. By default the model is linear.
+    cluster : str, array_like or list, optional
+        As for `glm`, under approach "3".
     prior : "flat", NormalPrior, QNormalPrior or HierarchicalPrior, optional
         For approach "2".
     sampler : dict, optional
@@ -79,7 +82,9 @@ def mr_regression(
     call = call_text("mr_regression", locals())
     approach = check_choice("approach", str(approach) if type(approach) is int else approach, APPROACHES)
     size = None if obs_per_block is None else check_count("obs_per_block", obs_per_block)
-    cov_type = check_choice("cov_type", "nonrobust" if cov_type is None else cov_type, COV_TYPES)
+    cov_type = checked_cov_type(cov_type, cluster)
+    if cluster is not None and approach != "3":
+        raise SsppyError('cluster goes with approach="3", since the others treat their blocks as independent.')
     model, stream = glm_for("gaussian" if family is None else family), RowUniforms.drawn_from(generator(rng))
     if approach != "2" and (prior is not None or sampler is not None):
         raise SsppyError('prior and sampler go with approach="2". For the exact fit, call .posterior(prior).')
@@ -89,6 +94,7 @@ def mr_regression(
         beyond_r = {
             "family": family,
             "weights": weights,
+            "cluster": cluster,
             "subset": subset,
             "prior": prior,
             "sampler": sampler,
@@ -97,7 +103,9 @@ def mr_regression(
         if given := [name for name, value in beyond_r.items() if value is not None]:
             raise SsppyError(f"R has no {given[0]} here, so it cannot go with replay=True.")
     checked_prior = check_prior(prior)
-    with open_dataset(formula, data, subset=subset, weights=weights, contrasts=contrasts, progress=progress) as dataset:
+    with open_dataset(
+        formula, data, subset=subset, weights=weights, cluster=cluster, contrasts=contrasts, progress=progress
+    ) as dataset:
         head = dataset.source.head(dataset.variables.columns())
         head_rows = dataset.source.to_frame(head.take(np.arange(min(len(head), 6))))
         if replay:

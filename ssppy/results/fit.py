@@ -10,6 +10,7 @@ from scipy import stats
 
 from ssppy.errors import DataError, SsppyError
 from ssppy.formula.dataset import Dataset, other_data
+from ssppy.formula.row_keys import cluster_name
 from ssppy.inference.estimate import ALIASED, NOT_ESTIMABLE, Estimate
 from ssppy.inference.hypotheses import for_statsmodels
 from ssppy.inference.sandwich import COV_TYPES
@@ -27,6 +28,7 @@ from ssppy.results.summary import Section, Summary
 _COVARIANCES = {
     "nonrobust": "model-based (nonrobust)",
     **{name: f"sandwich ({name})" for name in COV_TYPES[1:]},
+    "cluster": "clustered",
 }
 _WHY_MISSING = {
     ALIASED: "Aliased, since earlier columns determine them in the rows used",
@@ -68,6 +70,11 @@ class Fit(Result):
     @property
     def N(self) -> int:
         return self.nobs
+
+    @property
+    def n_clusters(self) -> tuple[int, ...]:
+        """The number of clusters among the fitted rows, for each way of clustering. Empty without clustered errors."""
+        return self.estimate.n_clusters
 
     @property
     def design(self) -> Design:
@@ -266,7 +273,9 @@ class Fit(Result):
         return self.sections
 
     def _notes(self) -> list[str]:
-        notes = [f"Standard errors: {_COVARIANCES[self.cov_type]}."]
+        ways = zip(self.design.variables.clusters, self.n_clusters)
+        by = " and".join(f" by {cluster_name(labels)} ({count:,} clusters)" for labels, count in ways)
+        notes = [f"Standard errors: {_COVARIANCES[self.cov_type]}{by}."]
         if isinstance(model := self.model, Binomial) and model.levels and model.binary:
             failure, *events = model.levels
             event = f"= {events[0]!r}" if len(events) == 1 else f"other than {failure!r}"

@@ -19,7 +19,7 @@ def for_prediction(estimate: Estimate, data: Any) -> Dataset:
     """New rows need the predictors and offsets alone."""
     variables = estimate.basis.design.variables
     nodes = {label: variables.nodes[label] for label in (*variables.predictors, *variables.offsets)}
-    return other_data(replace(variables, nodes=nodes, response=None), data)
+    return other_data(replace(variables, nodes=nodes, response=None, clusters=()), data)
 
 
 def linear_predictions(estimate: Estimate, dataset: Dataset, with_cov: bool) -> tuple[np.ndarray, np.ndarray, pd.Index]:

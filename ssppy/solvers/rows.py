@@ -27,6 +27,9 @@ class Rows(Protocol):
 
     def in_basis(self, basis: Basis) -> "Rows": ...
 
+    def with_clusters(self) -> "Rows":
+        """The same rows, whose `Response` holds their clusters. Other passes are spared reading those."""
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -40,7 +43,7 @@ class Sample:
     def of(cls, model: Model, basis: Basis, frame: Frame, weights: np.ndarray | None = None) -> "Sample":
         observed = model.observe(frame)
         weights = observed.weighted(np.ones(len(frame)) if weights is None else weights)
-        return cls(basis, basis.block(frame), observed._replace(weights=weights))
+        return cls(basis, basis.block(frame), observed._replace(weights=weights, clusters=frame.clusters))
 
     @classmethod
     def concatenate(cls, basis: Basis, pieces: Sequence[tuple[Block, Response]]) -> "Sample":
@@ -60,6 +63,9 @@ class Sample:
 
     def fold(self, work: Work[T], merge: Callable[[T, T], T] = add) -> T:
         return work(self.block, self.observed)
+
+    def with_clusters(self) -> "Sample":
+        return self
 
     def keeping(self, columns: np.ndarray) -> "Sample":
         return self if len(columns) == len(self.basis) else self.in_basis(self.basis.keeping(columns))
@@ -85,17 +91,22 @@ class AllRows:
     dataset: Dataset
     basis: Basis
     model: Model
+    reads_clusters: bool = False
 
     def fold(self, work: Work[T], merge: Callable[[T, T], T] = add) -> T:
         on_frame = functools.partial(_on_blocks, self.basis, self.model, work, merge)
-        return self.dataset.fold(on_frame, merge, "Fitting all rows")
+        dataset = self.dataset if self.reads_clusters else self.dataset.without_clusters()
+        return dataset.fold(on_frame, merge, "Fitting all rows")
+
+    def with_clusters(self) -> "AllRows":
+        return replace(self, reads_clusters=True)
 
     def in_basis(self, basis: Basis) -> "AllRows":
         return replace(self, basis=basis)
 
 
 def _on_blocks(basis: Basis, model: Model, work: Work[T], merge: Callable[[T, T], T], frame: Frame) -> T:
-    observed = model.observe(frame)
+    observed = model.observe(frame)._replace(clusters=frame.clusters)
     with np.errstate(all="ignore"):
         return functools.reduce(merge, (work(block, observed.at(block.rows)) for block in basis.blocks(frame)))
 
