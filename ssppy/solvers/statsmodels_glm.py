@@ -14,7 +14,7 @@ def statsmodels_fit(model: Glm, sample: Sample, start: np.ndarray) -> np.ndarray
 
     if len(sample) * len(start) > _DENSE_CELLS:
         return start
-    (y, _, offset), family = sample.observed, model.family
+    y, offset, family = sample.observed.y, sample.observed.offset, model.family
     # Its warnings are switched off by arguments: a filter would change them for the process's other threads too.
     family.safe_links = [type(family.link)]
     quiet = {"disp": False, "warn_convergence": False, "skip_hessian": True}
