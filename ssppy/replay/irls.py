@@ -23,7 +23,7 @@ def glm_fit(
     model: Glm = table.model
     family = model.family
     table.standardised(rows, sample)
-    x, (y, _, given) = sample.block.matrix(), sample.observed
+    x, (y, _, given) = sample.block.matrix(), sample.observed[:3]
     weights = sample.weights / (sample.weights.mean() if rescale else 1)
     offset, observed = 0.0 if given is None else given, sample.observed._replace(weights=weights)
     if isinstance(model, Binomial):
