@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ssppy.errors import FitError, SsppyError
+from ssppy.inference.sandwich import meat, sandwich
 from ssppy.likelihoods.model import Model
-from ssppy.solvers.rows import Sample, outer, stacked_gram
+from ssppy.solvers.rows import Sample, stacked_gram
 
 
 class StageFit(NamedTuple):
@@ -16,8 +17,7 @@ class StageFit(NamedTuple):
     meat: np.ndarray
 
     def cov(self) -> np.ndarray:
-        inverse = inverted(self.information)
-        return inverse @ self.meat @ inverse
+        return sandwich(inverted(self.information), self.meat, "HC0", 0)
 
 
 def inverted(information: np.ndarray) -> np.ndarray:
@@ -35,11 +35,7 @@ def stage_fit(model: Model, sample: Sample, coef: np.ndarray, v: Any, squares: A
         curvature, scores = family.variance(mu)[None], sample.observed.y - mu
     else:
         curvature, scores = model.curvature(eta), model.score(eta, sample.observed.y)
-    return StageFit(
-        coef,
-        stacked_gram(sample.block, curvature * v),
-        stacked_gram(sample.block, outer(scores * squares, scores)),
-    )
+    return StageFit(coef, stacked_gram(sample.block, curvature * v), meat(sample.block, scores, factor=squares))
 
 
 def combined(first: StageFit, second: StageFit) -> StageFit:

@@ -35,19 +35,17 @@ class Estimator:
     solver: Solver
     design: Design
     pool: Pool
-    use_hc3: bool = False  # for a draw in which a few rows can outweigh the rest
+    use_hc3: bool = False  # in place of HC2, where a few rows can outweigh the rest
+    uniform_non_events: bool = False  # whether every event was kept, and the other rows drawn uniformly
 
     @cached_property
-    def _all_columns(self) -> Sample:
+    def sample(self) -> Sample:
+        """The pooled rows with their weights, in standardised columns of which none is aliased."""
         frame, model = self.pool.frame(), self.solver.model
         if not len(frame):
             raise FitError("The draw came out empty. Ask for more rows.")
         basis = Basis.standardised(self.design, frame, self.pool.weights)
-        return Sample.of(model, basis, frame, self.pool.weights)
-
-    @cached_property
-    def sample(self) -> Sample:
-        return without_aliased(self._all_columns)
+        return without_aliased(Sample.of(model, basis, frame, self.pool.weights))
 
     def only(self, stages: slice) -> "Estimator":
         return replace(self, pool=self.pool.only(stages))
@@ -69,36 +67,53 @@ class Estimator:
         else:
             own, weighted_coef = None, self.solver.fit(sample, start)
         influence = self.solver.influence(sample, weighted_coef, weights, 1 + self.use_hc3)
-        cov = influence.cov(variances + weights)
-        p_value = None
+        cov_sampling = self._cov_sampling(influence, weighted_coef)
+        cov, p_value = influence.cov(weights) + cov_sampling, None
         if own is not None:
             if likelihood == "auto":
                 p_value = hausman_p_value(coef - weighted_coef, self._cov_between(own, influence, coef), cov)
             if p_value is None or p_value >= HAUSMAN_LEVEL:
-                # Against the fit of all rows, a drawn row counts by how its two influences differ, and any
-                # other row by its influence there.
-                distance = own.cov_of_difference(influence, 1.0) + influence.cov(weights - 1)
-                return PooledFit(
-                    Estimate(sample.basis, coef, own.cov(), own.flat, own.on_edge), distance, True, p_value
-                )
+                # About the fit of all rows, a drawn row adds the square of the difference between its influences on
+                # the two fits. Any other row adds the square of its influence on that of all rows.
+                cov_sampling = own.cov_of_difference(influence, 1.0) + influence.cov(weights - 1)
+                estimate = Estimate(sample.basis, coef, own.cov(), own.flat, own.on_edge)
+                return PooledFit(estimate, cov_sampling, True, p_value)
         estimate = Estimate(sample.basis, weighted_coef, cov, influence.flat, influence.on_edge)
-        return PooledFit(estimate, influence.cov(variances), False, p_value)
+        return PooledFit(estimate, cov_sampling, False, p_value)
+
+    def _cov_sampling(self, influence: Influence, coef: np.ndarray) -> np.ndarray:
+        """The covariance of the weighted fit about the fit of all rows."""
+        if not self.uniform_non_events:
+            return influence.cov(self.pool.variances())
+        # A few high-risk non-events make up most of this variance, and a uniform draw that misses them has both a
+        # large error and a small sandwich. So the sandwich is averaged with its expectation under the model.
+        response, chance = self.sample.observed, self.pool.chance(0)
+        scores = response.weighted(self.solver.model.score(self.sample.eta(coef), response.y)) / self.pool.weights
+        observed = replace(influence, scores=scores).cov(self.pool.variances())
+        return (observed + self._as_class(influence, coef, 0).cov((1 - chance) / chance**2)) / 2
 
     def _cov_between(self, conditional: Influence, weighted: Influence, coef: np.ndarray) -> np.ndarray:
         """The covariance of the two fits' difference, if the model is true."""
-        if not self.use_hc3:
+        if not self.uniform_non_events:
             return conditional.cov_of_difference(weighted, self.pool.weights)
-        # Most such draws miss the few non-events that make up the variance. The events show where those lie, so
-        # each row counts as both classes, by their chances.
-        model, total = self.solver.model, np.zeros_like(weighted.bread)
-        event, prior = model.mean(conditional.sample.eta(coef)), self.sample.weights / self.pool.weights
-        for y, chance in enumerate((1 - event, event)):
-            first, second = (
-                replace(each, scores=prior * np.sqrt(chance) * model.score(each.sample.eta(coef), np.full(1, y)))
-                for each in (conditional, weighted)
+        parts = [
+            self._as_class(conditional, coef, y).cov_of_difference(
+                self._as_class(weighted, coef, y), 1 / self.pool.chance(y)
             )
-            total += first.cov_of_difference(second, 1 / self.pool.chance(y))
-        return total
+            for y in (0, 1)
+        ]
+        return parts[0] + parts[1]
+
+    def _as_class(self, influence: Influence, coef: np.ndarray, y: int) -> Influence:
+        """Each row's influence had its response been `y`, times the root of that probability given that it was drawn.
+
+        Sums of their squares are expectations under the model, in which events also tell where non-events lie.
+        """
+        model, weights = self.solver.model, self.sample.weights
+        event, prior = model.mean(self._given_drawn().eta(coef)), weights / self.pool.weights
+        prior_of_class = np.average(prior, weights=weights * (self.sample.observed.y == y) + 1e-300)
+        factor = np.sqrt((event if y else 1 - event) * prior * prior_of_class)
+        return replace(influence, scores=factor * model.score(influence.sample.eta(coef), np.full(1, y)))
 
     def with_covariance(self, pilot: Estimate) -> Estimate:
         """A pilot's coefficients with their sandwich covariance."""

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ssppy.formula.dataset import Dataset
+from ssppy.formula.frame import WEIGHTS
 from ssppy.inference.estimate import Estimate
 from ssppy.inference.linear import residual_variance
 from ssppy.likelihoods.softmax import Softmax
@@ -19,13 +20,15 @@ from ssppy.subsampling.sizes import DrawSize
 
 
 def fit_subsample(
-    subsample: Subsample, call: str, started: float, likelihood: str = "weighted", use_hc3: bool = False
+    subsample: Subsample, call: str, started: float, likelihood: str = "weighted", uniform_non_events: bool = False
 ) -> SubsampleFit:
     """`likelihood` is the user's name for it, and `started` the `time.perf_counter()` of the call's start."""
     population, stages, size, pilot = subsample
     model, kind = population.model, likelihood if likelihood in ("auto", "weighted", "unweighted") else "conditional"
-    pool = population.pool(stages, conditional=kind in ("auto", "conditional"))
-    estimator = Estimator(population.solver, population.design, pool, use_hc3)
+    pool = population.pool(stages, conditional=kind in ("auto", "conditional") or uniform_non_events)
+    # With rare events and prior weights, a few heavy events can decide the fit.
+    use_hc3 = size.events > 0 and WEIGHTS in population.dataset.variables.nodes
+    estimator = Estimator(population.solver, population.design, pool, use_hc3, uniform_non_events)
     pooled = estimator.fit(kind, pilot)
 
     conditional_name = "MSCLE" if isinstance(model, Softmax) else "logOddsCorrection"

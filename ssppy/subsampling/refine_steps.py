@@ -11,12 +11,12 @@ import numpy as np
 from ssppy.errors import FitError
 from ssppy.formula.dataset import Dataset
 from ssppy.inference.estimate import Estimate
-from ssppy.inference.sandwich import Influence
+from ssppy.inference.sandwich import Influence, meat
 from ssppy.likelihoods.model import Model
 from ssppy.likelihoods.quantile import Quantile
 from ssppy.sampling.pool import Pool
 from ssppy.solvers.objective import evaluate
-from ssppy.solvers.rows import AllRows, Sample, outer, stacked_gradient, stacked_gram
+from ssppy.solvers.rows import AllRows, Sample, stacked_gradient
 from ssppy.subsampling.estimator import Estimator
 
 _MOST_SHORTENINGS = 4
@@ -63,9 +63,9 @@ def _predicted_error(model: Model, influence: Influence, pool: Pool, start: _Poi
     # A quantile's score changes only in the few rows that the step crosses, and the step was fitted to those rows.
     # So the steps of equal length before and after it are averaged in.
     changes = [change(shift) for shift in ((0, -1, 1) if isinstance(model, Quantile) else (0,))]
-    squares = np.mean([outer(each, each) for each in changes], axis=0) * (pool.variances() / pool.weights**2)
+    variance = sum(meat(sample.block, each, factor=pool.variances() / pool.weights**2) for each in changes)
     expected = start.gradient + stacked_gradient(sample.block, changes[0])
-    return influence.bread @ (stacked_gram(sample.block, squares) + np.outer(expected, expected)) @ influence.bread
+    return influence.bread @ (variance / len(changes) + np.outer(expected, expected)) @ influence.bread
 
 
 def _observed_scale(error: Estimate) -> float:

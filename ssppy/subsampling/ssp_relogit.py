@@ -86,4 +86,4 @@ def ssp_relogit(
             return replay_relogit(table, call, n_plt, n_ssp, criterion, likelihood != "weighted", control)
         control = check_control(control, alpha=0.0, b=None)
         subsample = draw_subsample(dataset, model, sizes, scoring, control, rng, rare_events=True)
-        return fit_subsample(subsample, call, started, likelihood, use_hc3=scoring is None)
+        return fit_subsample(subsample, call, started, likelihood, uniform_non_events=scoring is None)

@@ -77,3 +77,11 @@ def test_a_long_table_needs_correlation(wide):
     with pytest.raises(ssppy.SsppyError, match="more rows than variables"):
         screen_variables(long, "y", 1)
     assert screen_variables(long, "y", 1, "correlation").index.tolist() == ["v3"]
+
+
+def test_a_tall_table_is_screened_by_correlation_alone():
+    x = np.random.default_rng(0).normal(size=(200_000, 5))
+    y = x[:, 3] + x[:, 1] / 9
+    best = ssppy.screen_variables(x, y, 2, method="correlation")
+    assert list(best.index) == ["V4", "V2"] and best[["leverage", "cross_leverage"]].isna().all(axis=None)
+    np.testing.assert_allclose(best.correlation, np.corrcoef(x.T, y)[-1, [3, 1]])

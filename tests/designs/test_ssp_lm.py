@@ -207,3 +207,19 @@ def test_results_show_plot_and_pickle_without_the_data():
 def test_refusals(formula, size, criterion, message):
     with pytest.raises(ssppy.SsppyError, match=message):
         ssp_lm(formula, simulated(n=500), size, criterion)
+
+
+def test_the_default_fit_covers_the_full_fit_under_mild_curvature():
+    data, covered = simulated(n=10_000).assign(y=lambda d: d.y + 0.03 * d.a**2), []
+    full = smf.ols("y ~ a + b + c", data).fit().params["Intercept"]
+    for seed in range(30):
+        fit = ssp_lm("y ~ a + b + c", data, 300, "mahalanobis", rng=seed)
+        covered.append(abs(fit.coef["Intercept"] - full) < 1.96 * np.sqrt(fit.cov_sampling.iloc[0, 0]))
+    assert fit.likelihood == "weighted" and np.mean(covered) >= 0.8
+
+
+@pytest.mark.parametrize("likelihood", ["weighted", "unweighted", "auto"])
+def test_sigma_stands_for_all_rows_when_the_extreme_ones_are_quiet(likelihood):
+    data = simulated().assign(y=lambda d: (d.y - 1 - d.a - d.b - d.c) / np.sqrt(0.3 + d.a**2 + d.b**2))
+    fit = ssp_lm("y ~ a + b", data, 500, likelihood=likelihood, rng=1)
+    assert fit.sigma**2 == pytest.approx(smf.ols("y ~ a + b", data).fit().scale, rel=0.15)
