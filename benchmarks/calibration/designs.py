@@ -1,5 +1,6 @@
 """ssp_lm: the efficiency of its criteria, and its coverage when the model is right and when it is wrong."""
 
+import copy
 import re
 from functools import partial
 
@@ -58,26 +59,28 @@ def _one_fit(name, seed):
     rng, (kind, extra, spread, criterion) = np.random.default_rng(seed), _MODELS[name]
     x = covariates(rng, kind, _N, 3)
     data = table(x, y=x.sum(axis=0) + extra(x) + spread(x) * rng.standard_normal(_N))
-    fit, ones = ssppy.ssp_lm("y ~ .", data, _SIZE, criterion, rng=rng), np.vstack([np.ones(_N), x])
+    auto = ssppy.ssp_lm("y ~ .", data, _SIZE, criterion, likelihood="auto", rng=copy.deepcopy(rng))
+    # Where "auto" chose the weighted fit, it is the default's.
+    fit = auto if auto.likelihood == "weighted" else ssppy.ssp_lm("y ~ .", data, _SIZE, criterion, rng=rng)
+    ones = np.vstack([np.ones(_N), x])
     full = np.linalg.solve(ones @ ones.T, ones @ data.y.to_numpy())
-    errors = (
-        fit.coef - full,
-        np.sqrt(np.diag(fit.cov_sampling)),
-        fit.coef_ssp - full,
-        np.sqrt(np.diag(fit.cov_ssp)),
-    )
-    return *errors, fit.coef - [0, 1, 1, 1], fit.bse, fit.likelihood == "weighted"
+    return [
+        (fit.coef - [0, 1, 1, 1], fit.bse),
+        (fit.coef - full, np.sqrt(np.diag(fit.cov_sampling))),
+        (auto.coef - full, np.sqrt(np.diag(auto.cov_sampling))),
+        (fit.coef_ssp - full, np.sqrt(np.diag(fit.cov_ssp))),
+    ]
 
 
 def _coverages(options, name):
-    error, se, own_error, own_se, from_truth, bse, weighted = zip(*over_seeds(options, partial(_one_fit, name)))
-    covered = coverage(error, se)
+    errors, ses = np.moveaxis(np.array(over_seeds(options, partial(_one_fit, name))), 2, 0)
+    truth, full, auto, alone = coverage(errors, ses)
     return {
-        "weighted, %": 100 * np.mean(weighted),
-        "covers the truth": coverage(from_truth, bse).mean() if name.startswith("true") else np.nan,
-        "covers the full fit": covered.mean(),
-        "worst coefficient": covered.min(),
-        "worst, with no check": coverage(own_error, own_se).min(),
+        "covers the truth": truth.mean() if name.startswith("true") else np.nan,
+        "covers the full fit": full.mean(),
+        "worst coefficient": full.min(),
+        "worst, auto": auto.min(),
+        "worst, picked rows alone": alone.min(),
     }
 
 

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from ssppy.data.chunk import Chunk
-from ssppy.designs.exchange import Candidates, inverse_of, log_det, top_sum
+from ssppy.designs.exchange import Candidates, inverse_of, log_det
+from ssppy.designs.relaxation import relaxed_design, simplified, top_sum
 from ssppy.designs.rules import FirstPass, Picked, Rule, squared_lengths
 from ssppy.errors import FitError
 from ssppy.formula.dataset import Dataset
@@ -39,7 +40,7 @@ class DOptimal(Rule):
         shares = np.full(len(rows), size / len(rows))
         for passes in range(_MOST_PASSES + 1):
             candidates = Candidates(basis, basis.block(dataset.frame(rows)))
-            shares = candidates.relaxed(size, shares, _SOLVED / 2)
+            shares = relaxed_design(simplified(candidates), size, shares, _SOLVED / 2)
             information = candidates.information(shares)
             if settled or ceiling - log_det(information) < p * _SOLVED or passes == _MOST_PASSES:
                 break

@@ -29,27 +29,17 @@ def inverse_of(information: np.ndarray, ridge: float = 1e-13) -> np.ndarray:
             ridge *= 100
 
 
-def top_sum(values: np.ndarray, count: int) -> float:
-    return float(np.partition(values, -count)[-count:].sum())
-
-
-def _onto_shares(values: np.ndarray, scales: np.ndarray, total: int) -> np.ndarray:
-    """`values` less a multiple of `scales`, clipped to [0, 1] and summing to `total`, by Newton's steps."""
-    low, high, shift = ((values - 1) / scales).min(), (values / scales).max(), 0.0
-    for _ in range(200):
-        shares = np.clip(values - shift * scales, 0, 1)
-        if abs(excess := shares.sum() - total) < 1e-10 * total:
-            break
-        low, high = (shift, high) if excess > 0 else (low, shift)
-        shift += excess / max(scales @ ((shares > 0) & (shares < 1)), 1e-100)
-        shift = shift if low < shift < high else (low + high) / 2
-    return shares
-
-
 @dataclass(frozen=True)
 class Candidates:
     basis: Basis
     block: Block
+
+    @property
+    def rank(self) -> int:
+        return len(self.basis)
+
+    def log_det(self, information: np.ndarray) -> float:
+        return log_det(information)
 
     def only(self, rows: np.ndarray) -> "Candidates":
         return Candidates(self.basis, self.block.take(rows))
@@ -62,40 +52,6 @@ class Candidates:
 
     def sensitivities(self, information: np.ndarray) -> np.ndarray:
         return self.basis.quadratic(inverse_of(information))(self.block)
-
-    def relaxed(self, size: int, start: np.ndarray, tolerance: float) -> np.ndarray:
-        """The best design that may take part of a row, by projected gradients with spectral steps.
-
-        By the equivalence theorem it is best when its `size` highest sensitivities sum to the rank.
-        """
-        if size >= len(start):
-            return np.ones(len(start))
-        shares = best = _onto_shares(start, np.ones(len(start)), size)
-        information, least = self.information(shares), np.inf
-        gradient, recent = self.sensitivities(information), [log_det(information)]
-        step = size / len(self.basis)
-        for steps in range(400):
-            if (gap := top_sum(gradient, size) / len(self.basis) - 1) < least:
-                best, least = shares, gap
-            # The last digit can take hundreds of steps where many rows nearly tie, and buys next to nothing.
-            if least < tolerance * min(1 + (steps / 25) ** 2, 8):
-                break
-            # Steps in proportion to shares move a kind of row as fast whether it has few copies or many.
-            scales = shares + 0.01 * size / len(shares)
-            level = np.partition(gradient, -size)[-size]
-            target = _onto_shares(shares + step * scales * (gradient - level), scales, size)
-            move, change, length = target - shares, self.information(target) - information, 1.0
-            slope = gradient @ move
-            while (value := log_det(information + length * change)) < min(recent[-8:]) + 1e-4 * length * slope:
-                if (length := length / 2) < 1e-9:
-                    return best
-            shares, information = shares + length * move, information + length * change
-            before, gradient = gradient, self.sensitivities(information)
-            if not (bend := move @ (before - gradient)) > 0:
-                break
-            step = min(length * (move @ (move / scales)) / bend, 1e6 * size)
-            recent.append(value)
-        return best
 
     def rounded(self, shares: np.ndarray, size: int) -> np.ndarray:
         """A mask of whole rows. Like rows are put side by side, so that each kind keeps its total share."""
@@ -111,7 +67,7 @@ class Candidates:
         return chosen
 
     def exchanged(self, chosen: np.ndarray, prior: np.ndarray) -> np.ndarray:
-        """Swap rows while a swap raises the determinant. A trace of `prior` mends a singular design."""
+        """Swap rows while a swap raises the determinant. 1e-8 of `prior` is added, in case the rows are singular."""
         chosen = chosen.copy()
         for _ in range(50 + len(self.basis) // 4):
             information = self.information(chosen.astype(float)) + 1e-8 * prior

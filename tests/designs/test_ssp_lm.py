@@ -223,3 +223,15 @@ def test_sigma_stands_for_all_rows_when_the_extreme_ones_are_quiet(likelihood):
     data = simulated().assign(y=lambda d: (d.y - 1 - d.a - d.b - d.c) / np.sqrt(0.3 + d.a**2 + d.b**2))
     fit = ssp_lm("y ~ a + b", data, 500, likelihood=likelihood, rng=1)
     assert fit.sigma**2 == pytest.approx(smf.ols("y ~ a + b", data).fit().scale, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    "formula", ["~ g", "~ a + g + I(2 * a) + b", "~ g + a - 1", "~ a + C(g, contr.sum) + I(b > 0)"]
+)
+def test_d_with_a_large_factor_is_as_good_as_without_eliminating_it(formula, monkeypatch):
+    data = simulated("t3", 6000).assign(g=pd.Categorical(np.random.default_rng(1).zipf(1.3, 6000) % 60))
+    x, picked = model_matrix(formula.replace(" + I(2 * a)", ""), data), ssp_lm(formula, data, 400)
+    monkeypatch.setattr("ssppy.designs.relaxation._LEAST_LEVELS", 1000)
+    plain = ssp_lm(formula, data, 400)
+    assert abs(log_det(x, picked.index) - log_det(x, plain.index)) < 1e-3 * x.shape[1]
+    assert picked.efficiency_bound > 0.99

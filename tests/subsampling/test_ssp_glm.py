@@ -179,7 +179,7 @@ def test_a_baseline_with_no_events_takes_the_intercept_and_contrasts_with_it():
 def test_a_pilot_that_extrapolates_wildly_does_no_harm():
     rng = np.random.default_rng(0)
     x = rng.lognormal(0, 2.5, 100_000)
-    data = {"x": x, "y": rng.poisson(np.exp(np.minimum(0.05 * x, 5)))}
+    data = pd.DataFrame({"x": x, "y": rng.poisson(np.exp(np.minimum(0.05 * x, 5)))})
     full = full_glm("y ~ x", data, families.Poisson())
     for seed in range(6):
         fit = ssppy.ssp_glm("y ~ x", data, 500, 2000, "poisson", rng=seed)
