@@ -108,7 +108,7 @@ def test_a_saved_posterior_is_the_same(prior, tmp_path):
         mr_regression("event ~ x", DATA, family="binomial").posterior(prior),
     ):
         posterior.save(path := tmp_path / "posterior.ssppy")
-        loaded = from_bytes(path.read_bytes(), "", None)
+        loaded = ssppy.load(path)
         assert isinstance(loaded, ssppy.Posterior) and str(loaded) == str(posterior) and loaded.prior == posterior.prior
         pd.testing.assert_frame_equal(loaded.sample(5, rng=1), posterior.sample(5, rng=1))
         pd.testing.assert_frame_equal(loaded.tidy(), posterior.tidy())

@@ -12,7 +12,6 @@ from scipy import integrate, linalg, stats
 
 import ssppy
 from ssppy import d_optimal_design
-from ssppy.results.stored import from_bytes
 
 
 @pytest.mark.parametrize(
@@ -165,7 +164,7 @@ def test_one_covariate_gets_one_design_either_way():
 def test_several_covariates_accept_show_and_save(tmp_path):
     d_optimal_design(stats.multivariate_t(MEAN, SHAPE, 5), 0.1, 1).save(path := tmp_path / "design.ssppy")
     assert b"scipy" not in path.read_bytes()
-    design = from_bytes(path.read_bytes(), "", None)
+    design = ssppy.load(path)
     rows = pd.DataFrame([MEAN, MEAN + 9, [np.nan, 0, 0]], list("abc")).convert_dtypes()
     assert design.accept(rows).to_dict() == {"a": False, "b": True, "c": False}
     assert design.accept(rows.iloc[1]) is True and design.sensitivity(MEAN) == 1

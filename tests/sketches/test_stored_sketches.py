@@ -7,7 +7,6 @@ from matplotlib import pyplot
 
 import ssppy
 from ssppy import raproj
-from ssppy.results.stored import from_bytes
 from tests.linear_data import assert_same_fit, linear_frame
 
 DATA = linear_frame(4000)
@@ -15,7 +14,7 @@ DATA = linear_frame(4000)
 
 def saved(result, folder, **options):
     result.save(folder / "result.ssppy", **options)
-    return from_bytes((folder / "result.ssppy").read_bytes(), "", None)
+    return ssppy.load(folder / "result.ssppy")
 
 
 @pytest.mark.parametrize("method", ["R", "S", "C", "sparse"])
