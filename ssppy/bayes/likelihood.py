@@ -115,6 +115,8 @@ class GaussianLikelihood:
 
     def log_likelihood(self, pt: Any, u: Any, log_t: Any) -> Any:
         """As a graph of `pt`, which is ``pytensor.tensor``."""
+        if self.sigma is None:  # df may then be infinite
+            return -pt.dot(u, u) / 2
         return -(self.df + len(self.coef)) * log_t - (pt.dot(u, u) + self.df) * pt.exp(-2 * log_t) / 2
 
 

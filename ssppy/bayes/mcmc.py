@@ -182,10 +182,8 @@ def _whitened(
             diagonal = 1 + prior_precision * np.pad(singular_values**2, (0, p - len(singular_values)))
             u = pt.dot(prior_precision * (axes @ target) / diagonal + free / pt.sqrt(diagonal), axes)
             return u, -pt.sum(pt.log(diagonal)) / 2
-        precision, weighted_mean = (
-            precision + prior_precision * (loadings.T @ loadings),
-            weighted_mean + prior_precision * target,
-        )
+        precision = precision + prior_precision * (loadings.T @ loadings)
+        weighted_mean = weighted_mean + prior_precision * target
     factor = pt.linalg.cholesky(precision, on_error="nan")
     centre = pt.linalg.solve_triangular(factor, weighted_mean, lower=True, b_ndim=1)
     u = pt.linalg.solve_triangular(factor.T, centre + free, lower=False, b_ndim=1)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ssppy.bayes.closed_form import GaussianLikelihood
+from ssppy.bayes.likelihood import GaussianLikelihood
 from ssppy.bayes.mcmc import QNormalRows
 from ssppy.bayes.posterior import posterior_of
 from ssppy.coresets.losses import Complexity, CoresetLoss, Poisson, PowerLoss

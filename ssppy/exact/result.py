@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ssppy.bayes.closed_form import GaussianLikelihood
+from ssppy.bayes.likelihood import GaussianLikelihood
 from ssppy.bayes.posterior import posterior_of
 from ssppy.errors import FitError, SsppyError
 from ssppy.exact import online_glm

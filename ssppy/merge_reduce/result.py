@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ssppy.bayes.closed_form import GaussianLikelihood
+from ssppy.bayes.likelihood import GaussianLikelihood
 from ssppy.bayes.posterior import Marginals, posterior_of
 from ssppy.bayes.priors import Prior
 from ssppy.errors import SsppyError

@@ -161,7 +161,7 @@ def test_a_learned_scale_does_not_take_the_sketchs_error_for_effects():
 def test_pooling_does_not_depend_on_contrasts():
     def penalty(formula, **options):
         fit = mr_regression(formula, DATA, **options)
-        (group,) = fit._evidence().groups(HierarchicalPrior("g"))
+        (group,) = fit.posterior().mixture.likelihood.groups(HierarchicalPrior("g"))
         assert len(group.contrasts) == 3
         return np.sum((group.contrasts @ fit.coef) ** 2)
 
@@ -181,7 +181,7 @@ def test_sampling_agrees_with_the_closed_form():
 
 @needs_pymc
 def test_q_normal_prior_and_likelihood_against_quadrature():
-    likelihood = mr_regression("y ~ x - 1", SMALL)._evidence()
+    likelihood = mr_regression("y ~ x - 1", SMALL).posterior().mixture.likelihood
     rows = QNormalRows(SMALL[["x"]].to_numpy(), SMALL.y.to_numpy(), np.ones(len(SMALL)), 1.5)
     options = {key: value for key, value in QUICK.items() if key != "rng"}
     trace = posterior_of(likelihood, QNormalPrior(1, 0.1), False, 1, options, rows=rows)
@@ -208,7 +208,7 @@ def test_a_hierarchical_prior_pools_levels_that_do_not_differ():
 def test_two_hierarchical_groups_against_their_marginal_likelihood():
     fit = mr_regression("count ~ g + h", DATA[:300], family="poisson")
     trace = fit.posterior(HierarchicalPrior(), **QUICK)
-    groups, information = fit._evidence().groups(HierarchicalPrior()), np.linalg.inv(fit.cov)
+    groups, information = fit.posterior().mixture.likelihood.groups(HierarchicalPrior()), np.linalg.inv(fit.cov)
     contrasts = np.vstack([group.contrasts for group in groups])
     seen, noise = contrasts @ fit.coef, contrasts @ fit.cov.to_numpy() @ contrasts.T
     widths = np.sqrt([np.mean((seen**2 + np.diag(noise))[part]) for part in (slice(3), slice(3, 4))])
