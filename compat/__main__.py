@@ -8,6 +8,7 @@ from compat.case import verdicts
 from compat.cases import TOPICS
 from compat.recording import record
 from ssppy.data.chunk import Chunk
+from ssppy.data.columns import DAY
 from ssppy.data.dispatch import as_source
 from ssppy.data.source import add
 
@@ -23,9 +24,9 @@ def main():
         command.add_argument("topics", nargs="*", metavar="topic", help=f"any of {', '.join(TOPICS)}; all by default")
     commands.choices["run"].add_argument("--only", default="", help="a pattern in the cases' names")
     own = commands.add_parser("check", help="check one call of your own")
-    own.add_argument("call", help="as in R, such as 'ssp.glm(y ~ x, d, n.plt = 200, n.ssp = 600)'")
+    own.add_argument("call", help="R code, such as 'fit <- ssp.glm(y ~ x, d, n.plt = 200, n.ssp = 600)'")
     own.add_argument("data", help="a Parquet or delimited text file")
-    own.add_argument("--seed", type=int, default=1)
+    own.add_argument("--seed", type=int, default=1, help="unless the code has a set.seed()")
     own.add_argument("--tolerance", type=float, default=1e-6)
     options = parser.parse_args()
 
@@ -37,7 +38,10 @@ def main():
             record(topic, TOPICS[topic])
         return 0
     if options.command == "check":
-        table = check_r_call(options.call, _read(options.data), options.seed, options.tolerance)
+        try:
+            table = check_r_call(options.call, _read(options.data), options.seed, options.tolerance)
+        except (ValueError, RuntimeError, OSError) as error:
+            parser.exit(2, f"{error}\n")
     else:
         only = getattr(options, "only", "")
         table = verdicts(case for topic in topics for case in TOPICS[topic] if re.search(only, case.name))
@@ -53,7 +57,9 @@ def main():
 def _read(path):
     source = as_source(path)
     with source.reading(source.columns):
-        return Chunk.concatenate(source.fold(source.columns, lambda chunk: [chunk], add)).to_pandas()
+        rows = Chunk.concatenate(source.fold(source.columns, lambda chunk: [chunk], add))
+    table = rows.to_pandas()
+    return table.assign(**{name: table[name].dt.date for name, clock in rows.clocks.items() if clock.seconds == DAY})
 
 
 raise SystemExit(main())

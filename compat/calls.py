@@ -1,10 +1,12 @@
-"""One call of a subsampling function, spelled for R and for ssppy."""
+"""One call of a function, made in R and in ssppy."""
 
 import re
+from functools import partial
 
 import ssppy
-from compat import r
 from compat.case import Case, verdicts
+from compat.known_differences import with_causes
+from compat.pasted import read_call
 
 _R_FUNCTIONS = {
     "ssp_glm": "ssp.glm",
@@ -33,6 +35,21 @@ _CALL = """
     fit[rows] <- lapply(fit[rows], function(index) kept[unlist(index)] - 1)
     if (length(fit$rareFeature.index)) fit$rareFeature.index <- fit$rareFeature.index - 1
     fit[grepl("^(coef|cov|index|rows|N|Y|full|rare)", names(fit))]
+"""
+_MERGE_REDUCE = """
+    used <- all.vars(as.formula(formula))
+    if (!"." %in% used) d <- d[intersect(names(d), used)]  # R stops at a missing value in any column
+    fit <- do.call(name, c(list(as.formula(formula), dataMr = d), arguments))
+    list(number_obs = fit$numberObs, coef = fit$summaryStats[, 1], se = fit$summaryStats[, 2])
+"""
+_FULL_FIT = """
+    code <- names(arguments) %in% c("subset", "weights")
+    arguments[code] <- lapply(arguments[code], str2lang)
+    fit_from <- function(...) do.call(name, c(list(as.formula(formula), data = quote(d), ...), arguments))
+    fit <- fit_from()
+    # glm() stops early, and a smaller epsilon would also change which columns it calls aliased.
+    if (name == "glm") for (again in 1:5) fit <- fit_from(etastart = fit$linear.predictors[rownames(d)])
+    list(n = nobs(fit), coef = coef(fit), se = sqrt(diag(vcov(fit))))
 """
 
 
@@ -79,32 +96,35 @@ def check(function, formula, data, seed=1, tolerance=1e-6, **arguments):
     name = getattr(function, "__name__", function)
     if name not in _R_FUNCTIONS:
         raise ValueError(f"The harness checks calls of {', '.join(_R_FUNCTIONS)}, not of {name}.")
-    return verdicts([call_case(f"{name}: {formula}", name, formula, lambda: data, seed, tolerance, **arguments)])
+    case = call_case(f"{name}: {formula}", name, formula, lambda: data, seed, tolerance, **arguments)
+    return with_causes(verdicts([case]), _R_FUNCTIONS[name], formula, arguments)
 
 
 def check_r_call(call, data, seed=1, tolerance=1e-6):
-    """The same for a call as an R script has it. `data` stands for whatever the call names as its data."""
-    if reason := r.why_not("subsampling"):
-        raise RuntimeError(f"The call cannot be run: {reason}.")
-    parts = r.run(
-        """
-        call <- str2lang(text)
-        name <- sub(".*::", "", deparse(call[[1]]))
-        given <- as.list(match.call(getExportedValue("subsampling", name), call))[-1]
-        code <- names(given) %in% c("formula", "subset")
-        given[code] <- lapply(given[code], deparse1)
-        given$data <- NULL
-        c(list(name = name), lapply(given, eval))
-        """,
-        text=call,
-    )
+    """The same for R code as pasted from a script or a console. `data` stands for whatever the call names as its data.
 
-    def scalar(value):
-        if isinstance(value, dict):
-            return {key: scalar(each) for key, each in value.items()}
-        return value[0] if value and len(value) == 1 else value
+    A ``set.seed()`` before the call replaces `seed`.
+    """
+    packages = dict.fromkeys(_R_FUNCTIONS.values(), "subsampling") | {"mrfrequentist": "mrregression"}
+    name, given, pasted_seed = read_call(call, data, packages | {"lm": "stats", "glm": "stats"})
+    formula = given.pop("formula")
+    if name in _R_FUNCTIONS.values():
+        function = next(ours for ours, theirs in _R_FUNCTIONS.items() if theirs == name)
+        seed = seed if pasted_seed is None else pasted_seed
+        return check(function, formula, data, seed, tolerance, **{our_name(k): v for k, v in given.items()})
+    r_code, ours = (_MERGE_REDUCE, _merge_reduce) if name == "mrfrequentist" else (_FULL_FIT, _full_fit)
+    values = {"name": name, "formula": formula, "arguments": given}
+    ours = partial(ours, formula, **{our_name(key): value for key, value in given.items()})
+    case = Case(f"{name}: {formula}", r_code, ours, lambda: data, packages.get(name), tolerance, values)
+    return with_causes(verdicts([case]), name, formula, given)
 
-    arguments = {our_name(key): scalar(value) for key, value in parts.items() if value is not None}
-    function = next(ours for ours, theirs in _R_FUNCTIONS.items() if theirs == arguments["name"])
-    del arguments["name"]
-    return check(function, arguments.pop("formula"), data, seed, tolerance, **arguments)
+
+def _merge_reduce(formula, data, obs_per_block, approach="1"):
+    fit = ssppy.mr_regression(formula, data, obs_per_block, approach, replay=True)
+    table = fit.summary_stats
+    return {"number_obs": fit.number_obs, "coef": table.iloc[:, 0], "se": table.iloc[:, 1]}
+
+
+def _full_fit(formula, data, **options):
+    fit = ssppy.glm(formula, data, **options)
+    return {"n": fit.nobs, "coef": fit.coef, "se": fit.bse}

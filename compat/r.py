@@ -6,6 +6,9 @@ import shutil
 import numpy as np
 import pandas as pd
 
+from ssppy.data.columns import DAY
+from ssppy.data.readers import series_reader
+
 
 @functools.cache
 def robjects():
@@ -52,7 +55,17 @@ def to_r(value):
         numbers = ro.FloatVector.from_memoryview(memoryview(column.to_numpy(float, na_value=np.nan).copy()))
         numbers = ro.r("function(x) replace(x, is.nan(x), NA)")(numbers)
         return ro.r["as.logical"](numbers) if pd.api.types.is_bool_dtype(column) else numbers
-    return ro.r["as.character"](to_r(column.astype("category")))
+    read = series_reader(str(column.name), column)
+    values = read(0, len(column))
+    if read.clock is None:  # Python objects: text, logicals with missing values, or decimals
+        if isinstance(values, np.ndarray) or values.kind == "logical":
+            return to_r(pd.Series(values if isinstance(values, np.ndarray) else values.to_pandas()))
+        return ro.r["as.character"](to_r(column.astype("category")))
+    if read.clock.is_span:
+        return ro.r["as.difftime"](to_r(values), units="secs")
+    if read.clock.seconds == DAY:
+        return ro.r[".Date"](to_r(values))
+    return ro.r[".POSIXct"](to_r(values), read.clock.zone or "UTC")
 
 
 def from_r(value):

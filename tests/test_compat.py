@@ -1,5 +1,9 @@
 """The cases of compat/: against R's recorded answers, and against R itself where it is installed."""
 
+import subprocess
+import sys
+
+import pandas as pd
 import pytest
 
 import compat
@@ -54,3 +58,35 @@ def test_a_user_can_check_a_call_in_either_spelling():
         regression(),
     )
     assert [ours.verdict[0], theirs.verdict[0]] == ["same", "same"]
+
+
+@pytest.mark.live_r
+@pytest.mark.parametrize(
+    ("code", "verdict"),
+    [
+        (
+            "> set.seed(3); dat <- read.csv('elsewhere.csv'); f <- binary ~ a; limit <- 1\n"
+            "> fit = subsampling::ssp.glm(f, dat, dat$a < limit,\n+ 100, 300, family = binomial())\nsome output",
+            "same",
+        ),
+        ("system.time(mrfrequentist(normal ~ a + b, dataMr = d, obsPerBlock = 1000) -> fit)", "same"),
+        ("glm(count ~ a + g, poisson, d, weights = positive)", "same"),
+        ("ssp.glm(binary ~ log(positive), d, n.plt = 100, n.ssp = 300)", "FAILED in R.*Known cause: .*transformed"),
+        ("mrfrequentist(normal ~ g, dataMr = d, obsPerBlock = 1000)", "FAILED in R.*Known cause: R refuses factors"),
+        ("mrfrequentist(normal ~ I(a - mean(a)), dataMr = d, obsPerBlock = 999)", "DIFFERENT.*anew in each block"),
+    ],
+)
+def test_pasted_code_is_checked_and_a_known_difference_explained(code, verdict):
+    skip_without("subsampling")
+    skip_without("mrregression")
+    assert compat.check_r_call(code, regression()).verdict.str.match(verdict).all()
+
+
+@pytest.mark.live_r
+def test_the_command_carries_dates_to_r(tmp_path):
+    skip_without(None)
+    times = pd.date_range("2024-01-01", periods=50, freq="13h", tz="Asia/Tokyo")
+    regression()[:50].assign(day=times.date, time=times).to_parquet(file := tmp_path / "d.parquet")
+    code = "fit <- lm(normal ~ day + a, d, subset = day > as.Date('2024-01-05') & time < '2030-01-01')"
+    done = subprocess.run([sys.executable, "-m", "compat", "check", code, file], capture_output=True, text=True)
+    assert (done.returncode, done.stdout.splitlines()[-1:]) == (0, ["1 same"]), done.stdout + done.stderr

@@ -77,6 +77,18 @@ _RIGHT_SIDES = """
     bs(x) + bs(p, df = 4, degree = 1)
     bs(x, knots = 0, degree = 2, intercept = TRUE) - 1
     bs(x, df = 5, Boundary.knots = c(-1, 1))
+    C(factor(k), contr.treatment(4)) + C(factor(g), contr.SAS(3)) + C(o, contr.helmert(n = 4))
+    C(factor(k), contr.treatment(4, 2)) + C(factor(g), contr.treatment(c("a", "b", "c"), base = 3))
+    C(factor(k), poly, 1) + C(factor(g), contr.sum, how.many = 1) + C(o, how.many = 2)
+    C(factor(k), contr.poly(4, c(1, 2, 5, 10))) + C(o, contr.poly, scores = c(0, 1, 3, 9))
+    C(factor(k), contr.poly(4, scores = c(1, 2, 5, 10)), 2) + C(factor(g), base = 3)
+    C(factor(k), c(-1, 0, 0, 1)) + C(factor(g), c(1, -2, 1), 1)
+    C(o, cbind(c(1, 1, -1, -1), c(1, -1, 0, 0)))
+    C(factor(g), "contr.helmert") * C(o, treatment, 2) - 1
+    poly(x, p, a.b, degree = 2)
+    (x + p + g)^2:h + (x * p)^9
+    x:(p + g) %in% h / l - x:p:h
+    factor(l) + factor(lna):x - 1
 """
 # Weighted sums of each column stand for the matrix.
 _R_CODE = """

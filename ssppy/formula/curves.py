@@ -181,7 +181,7 @@ class Piecewise:
 
 @operation("spline")
 def _spline(x: Any, pieces: Piecewise) -> dict[str, np.ndarray]:
-    return pieces.evaluate(x)
+    return Piecewise.evaluate(pieces, x)
 
 
 def _regression_spline(

@@ -53,7 +53,7 @@ _UFUNCS: dict[str, Callable[..., Any]] = {
     name: getattr(np, name)
     for name in "sign sqrt exp exp2 expm1 log2 log10 log1p floor trunc sin cos tan sinh cosh tanh".split()  # noqa: SIM905
 }  # fmt: skip
-_ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "^": operator.pow}
+_ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul}
 _RELATIONS = {
     "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq, "!=": operator.ne,
 }  # fmt: skip
@@ -69,6 +69,7 @@ ROW_WISE: dict[str, Callable[..., Any]] = {
     "%in%": comparisons.is_in,
     "%%": partial(maths.whole_division, np.mod),
     "%/%": partial(maths.whole_division, np.floor_divide),
+    "^": maths.power,
     "I": _identity,
     "abs": partial(maths.keeping_float32, np.abs),
     "as.character": as_text,

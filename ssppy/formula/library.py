@@ -30,6 +30,8 @@ _TEXT_METHODS = """
 
 
 def call_method(name: str, column: pd.Series, /, *args: Any, **keywords: Any) -> Any:
+    if not isinstance(column, pd.Series):
+        raise TypeError(f"{name}() needs one column")
     return operator.attrgetter(name)(column)(*args, **keywords)
 
 

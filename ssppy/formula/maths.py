@@ -1,5 +1,6 @@
 """R's arithmetic and numeric functions, where NumPy's or SciPy's would give something else."""
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -51,6 +52,13 @@ def whole_division(function: np.ufunc, left: Any, right: Any) -> Any:
 def keeping_float32(function: np.ufunc, x: Any) -> Any:
     """For abs() and -, which are exact: their result still meets a constant in the column's own precision."""
     return function(x if isinstance(x, np.ndarray) and x.dtype.kind == "f" else number(x))
+
+
+def power(base: Any, exponent: Any) -> Any:
+    result = exact_for_constants(operator.pow, base, exponent)
+    if not _is_whole_constant(exponent) and np.any(is_minus_infinity := number(base) == -np.inf):
+        return np.where(is_minus_infinity & (number(exponent) % 1 != 0), np.nan, result)[()]  # C's pow() has a value
+    return result
 
 
 def log(x: Any, base: Any = None) -> Any:

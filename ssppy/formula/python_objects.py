@@ -1,6 +1,8 @@
 """What a formula takes from Python: plain constants, which are stored, and other objects, of which only the name is."""
 
 import datetime
+import decimal
+import fractions
 import functools
 import pkgutil
 import sys
@@ -55,6 +57,8 @@ def plain(value: Any) -> Any:
     """A scalar as Python's own, and a vector of any library as a list: without its index or unused categories."""
     if isinstance(value, np.generic) or (isinstance(value, np.ndarray) and not value.ndim):
         return pd.Index(np.ravel(value))[0] if value.dtype.kind in "Mm" else value.item()
+    if isinstance(value, decimal.Decimal | fractions.Fraction):
+        return float(value)
     if value is pd.NA or value is pd.NaT:
         return np.nan
     if hasattr(value, "__array__") and np.ndim(value) == 1:
@@ -102,7 +106,7 @@ class PythonObject(Node):
                 f"The formula uses {self.name}, of which a stored result holds only the name. Open the result with "
                 f"ssppy.load(path, functions={{{self.name!r}: ...}}), or define {self.name} before unpickling it."
             )
-        return self.value
+        return LIBRARY[self.name] if self.in_library else self.value  # a Dask worker's `value` is a copy
 
     def columns(self) -> list[str]:
         return []
