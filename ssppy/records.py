@@ -52,13 +52,17 @@ _VALUES: dict[str, tuple[Any, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "table": (
         pd.DataFrame,
         lambda table: [[column.to_numpy() for _, column in table.items()], table.index, table.columns],
-        lambda parts: pd.DataFrame(dict(enumerate(parts[0])), parts[1]).set_axis(parts[2], axis=1),
+        lambda parts: _table(*parts),
     ),
 }
 
 
 def _index(labels: list[Any], names: list[Any]) -> pd.Index:
     return pd.MultiIndex.from_tuples(labels, names=names) if len(names) > 1 else pd.Index(labels, name=names[0])
+
+
+def _table(columns: list[np.ndarray], index: pd.Index, labels: pd.Index) -> pd.DataFrame:
+    return pd.DataFrame(dict(enumerate(map(np.atleast_1d, columns))), index).set_axis(labels, axis=1)
 
 
 def _checked_sparse(arrays: tuple[np.ndarray, ...], shape: tuple[int, int]) -> sparse.csr_array:

@@ -1,1 +1,1 @@
-"""Opening stored results."""
+"""Opening stored results, and the one migration of release 0.1.0's pickles."""

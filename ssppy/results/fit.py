@@ -29,6 +29,7 @@ _COVARIANCES = {
     "nonrobust": "model-based (nonrobust)",
     **{name: f"sandwich ({name})" for name in COV_TYPES[1:]},
     "cluster": "clustered",
+    "unknown": "of a type that the stored fit does not record",
 }
 _WHY_MISSING = {
     ALIASED: "Aliased, since earlier columns determine them in the rows used",

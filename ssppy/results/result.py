@@ -1,10 +1,13 @@
 """What every result does: it shows its summary, saves itself, and pickles."""
 
 import os
+import shutil
+import uuid
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ssppy.errors import DataError
 from ssppy.options import check_flag, public, suggestion
 from ssppy.results.stored import to_bytes, unpickle
 from ssppy.results.summary import Summary
@@ -24,12 +27,16 @@ class Result:
         Parameters
         ----------
         path : str or path
-            The file to write. The usual suffix is ``.ssppy``.
+            The file to write. The usual suffix is ``.ssppy``. If saving fails, an earlier file stays as it was.
         rows : bool
             Whether to keep the sampled rows, in the model's columns, and the paths of the data's files. By default
             the file holds neither.
         """
-        Path(path).expanduser().write_bytes(to_bytes(self, check_flag("rows", rows)))
+        content = to_bytes(self, check_flag("rows", rows))
+        try:
+            _replace_file(Path(path).expanduser(), content)
+        except OSError as error:
+            raise DataError(f"{path} cannot be written: {error.strerror}.") from error
 
     def __reduce__(self) -> tuple[Any, ...]:
         return unpickle, (to_bytes(self, rows=True),)
@@ -51,3 +58,22 @@ class Result:
 
     def _repr_html_(self) -> str:
         return self.summary().as_html()
+
+
+def _replace_file(path: Path, content: bytes) -> None:
+    """Write beside `path`, then rename. Links are followed, and an existing file's permissions are kept."""
+    if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
+        path.write_bytes(content)  # a pipe or device takes it; a folder or read-only file gives the right error
+        return
+    path = path.resolve()
+    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with temporary.open("xb") as file:
+            if path.exists():
+                shutil.copymode(path, temporary)
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)

@@ -97,16 +97,3 @@ class Summary:
 def _html_row(cells: Sequence[str], tag: str) -> str:
     styles = [_CELL.format("right" if position else "left") for position in range(len(cells))]
     return "<tr>" + "".join(f'<{tag} style="{s}">{html.escape(c)}</{tag}>' for c, s in zip(cells, styles)) + "</tr>"
-
-
-class Summarised:
-    """A result that shows itself as its summary."""
-
-    def summary(self) -> Summary:
-        raise NotImplementedError
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary().as_html()
