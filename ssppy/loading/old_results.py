@@ -203,7 +203,7 @@ REPLACED = {
     **{cls.__name__: cls for cls in (Average, Draw, losses.Complexity, Model, Prior, Solved)},
     "Chance": InclusionProbability,
     "NoResponse": Model,
-    "Size": namedtuple("Size", "times plus drawn most"),  # noqa: PYI024
+    "Size": namedtuple("Size", "times plus drawn most"),
 }
 _RULES = ["DOptimal", "Iboss", "IbossQuantile", "Mahalanobis", "Simplified"]
 PARTS = [*_SOLVERS, *_RULES, "Merged", "Request", "_pilot_size"]

@@ -84,7 +84,7 @@ def _records(archive: zipfile.ZipFile, file_size: int) -> list[Document]:
         raise _Refusal(f"is damaged, or is a zip archive that ssppy did not save: its {_DOCUMENT} is not ssppy's.")
     if (version := document["version"]) > VERSION:
         raise _Refusal(
-            f"was saved by a later version of ssppy, in format {version}. This one reads up to {VERSION}, so upgrade it."
+            f"was saved by a later version of ssppy, in format {version}. This one reads up to {VERSION}: upgrade it."
         )
     for migration in MIGRATIONS[range(1, VERSION + 1).index(version) :]:
         document = migration(document)

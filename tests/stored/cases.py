@@ -1,4 +1,4 @@
-"""Results to pickle, and their documented members as JSON values. Only the public API is used."""
+"""Results to pickle, and their documented members as JSON values. Only 0.1.0's public API is used."""
 
 import copy
 import math
@@ -135,6 +135,7 @@ _SKETCHES = {
     "sketch_summed": (slice(None), {"method": "sparse", "formula": "y ~ x + g + offset(z)"}),
 }
 _NORMAL = ssppy.NormalPrior(0.1, 0.5)
+_SAMPLER = {"draws": 40, "tune": 40, "chains": 2, "cores": 1, "progressbar": False}
 _MATRIX = np.array([[1.0, 0.0], [-1.0, 1.0], [0.0, -1.0]])
 
 RESULTS = {
@@ -219,6 +220,13 @@ RESULTS = {
     "replay_quantreg": _quantreg("y ~ x + z", replay=2),
     "replay_rf": _rf("hit ~ x + r1 + r2", replay=2),
     "stream": _stream,
+    "mr_2_mcmc": _mr("y ~ x", 700, "2", prior=ssppy.QNormalPrior(1, 0.5), rng=1, sampler=_SAMPLER),
+    "formula_operators": _mr(
+        "y ~ round(x, 1) + I(-abs(x) %% 2 / 3) + pmax(z, 1) + I(!flag | is.na(u)) + as.integer(z) + np.cbrt(z)"
+        " + plogis(x) + C(g, contr.treatment, base = 2) + as.logical(wins) + signif(cost, 1) + offset(z / 2)"
+    ),
+    "lm_mahalanobis": _lm("y ~ x + z", criterion="mahalanobis"),
+    "glm_proportion": _glm("I(wins / 5) ~ x"),
     "prior_normal": lambda: ssppy.NormalPrior({"x": 0.5}, {"x": 0.2, "Intercept": 10}),
     "prior_q_normal": lambda: ssppy.QNormalPrior(1.5, 0.3, 0.1),
     "prior_hierarchical": lambda: ssppy.HierarchicalPrior(["g"]),
@@ -393,21 +401,23 @@ def _computed(name, result):
         calls |= _posterior_calls(result)
     elif hasattr(result, "update"):
         calls["update(rows)"] = lambda: _pick(result.update(tail()), "N", "coef", "bse")
-        calls["+ new"] = lambda: _pick(result + RESULTS[name](), "N", "coef", "bse")
+        calls["+ new"] = lambda: _pick(result + RESULTS.get(name, lambda: result)(), "N", "coef", "bse")
     if hasattr(result, "loss"):
         calls |= {"fit()": lambda: _estimates(result.fit()), "loss()": result.loss}
     return calls
 
 
-def members(name, result):
+def members(name, result, groups=("kept", "computed"), plots=True):
     """The documented members of `result`, which `RESULTS[name]` made.
 
     "kept" is what is read back, "computed" what is worked out anew from the stored state, and "summary" the text.
     "refused" gives the error's class for each member that this result declines.
     """
     found = {"kept": {}, "computed": {}, "refused": {}}
-    for group, calls in (("kept", _kept(name, result)), ("computed", _computed(name, result))):
-        for key, call in calls.items():
+    for group in groups:
+        for key, call in {"kept": _kept, "computed": _computed}[group](name, result).items():
+            if key == "plot()" and not plots:
+                continue
             try:
                 found[group][key] = plain(call())
             except ssppy.SsppyError as error:
@@ -418,3 +428,16 @@ def members(name, result):
     if name == "summary" or hasattr(result, "summary"):
         found["summary"] = str(result if name == "summary" else result.summary())
     return found
+
+
+def differences(expected, found, tolerance=2e-9, path=""):
+    """The places where `found` lacks or differs from `expected`. Keys that only `found` has do not count."""
+    if isinstance(expected, dict) and isinstance(found, dict):
+        pairs = [(value, found.get(key, "(absent)"), f"{path}/{key}") for key, value in expected.items()]
+    elif isinstance(expected, list) and isinstance(found, list) and len(expected) == len(found):
+        pairs = [(*pair, path) for pair in zip(expected, found)]
+    elif isinstance(expected, float) and isinstance(found, int | float):
+        return [] if abs(expected - found) <= tolerance * (abs(expected) + 0.1) else [f"{path}: {expected}, {found}"]
+    else:
+        return [] if expected == found else [f"{path}: {expected!r:.80}, {found!r:.80}"]
+    return [line for left, right, where in pairs for line in differences(left, right, tolerance, where)]
