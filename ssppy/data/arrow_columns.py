@@ -50,7 +50,11 @@ def from_arrow(name: str, values: pa.Array | pa.ChunkedArray) -> Column:
     if clock_of(stored):
         ticks = values.cast(pa.int32() if types.is_time32(stored) else pa.int64())
         return ticks.to_numpy(zero_copy_only=False) / _TICKS_PER_SECOND[stored.unit]
-    raise DataError(f"Column {name!r} holds {stored}, but a model needs numbers, text, logicals or dates.")
+    raise unusable(name, stored)
+
+
+def unusable(name: str, stored: object) -> DataError:
+    return DataError(f"Column {name!r} holds {stored}, but a model needs numbers, text, logicals or dates.")
 
 
 def _from_decimals(values: pa.Array) -> np.ndarray:

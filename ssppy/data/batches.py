@@ -13,9 +13,9 @@ from ssppy.data.source import Loader
 Convert = Callable[[str, pa.Array], Column]
 
 
-def batch_loaders(batches: Iterable[pa.RecordBatch], step: int, convert: Convert) -> Iterator[Loader]:
+def batch_loaders(batches: Iterable[pa.RecordBatch], step: int, convert: Convert, start: int = 0) -> Iterator[Loader]:
     """Cut long batches and join short ones. A batch of over half a chunk passes without a copy."""
-    start, rows, held = 0, 0, []
+    rows, held = 0, []
     for batch in batches:
         for offset in range(0, len(batch), step):
             held.append(batch.slice(offset, min(step, len(batch) - offset)))

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from ssppy.data.column_types import ColumnType
+from ssppy.data.feather import FeatherFiles
 from ssppy.data.files import File
-from ssppy.data.parquet import ParquetFiles, is_parquet
+from ssppy.data.formats import format_of
+from ssppy.data.parquet import ParquetFiles
 from ssppy.data.source import Source, Wrapper
 from ssppy.data.text.layout import TextOptions
 from ssppy.data.text.source import TextFiles
@@ -24,17 +26,17 @@ class FileSet(Wrapper):
 
     @cached_property
     def source(self) -> Source:  # type: ignore[override]
-        formats = {is_parquet(file): file for file in self.files}
-        if len(formats) > 1:
+        formats = {format_of(file): file for file in self.files}
+        (kind, file), *others = sorted(formats.items())
+        if others:
             raise DataError(
-                f"{formats[True]} is Parquet, but {formats[False]} is not. "
-                f"Pick the files with a glob, such as '*.parquet'."
+                f"{file} is {kind}, but {others[0][1]} is not. Pick the files with a glob, such as '*.parquet'."
             )
-        if False in formats:
+        if kind == "text":
             return TextFiles(self.files, self.options)
-        if self.options != TextOptions():
-            raise DataError(f"{self.files[0]} is Parquet, but the options of scan() are for delimited text.")
-        return ParquetFiles(self.files)
+        if self.options not in (TextOptions(), TextOptions(dec=".")):
+            raise DataError(f"{file} is {kind}, but the options of scan() are for delimited text.")
+        return ParquetFiles(self.files) if kind == "Parquet" else FeatherFiles(self.files)
 
     def as_record(self) -> Source:
         return self

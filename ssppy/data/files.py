@@ -1,49 +1,98 @@
-"""Which files a path stands for, in what order, and whether they are still as first seen."""
+"""One file, on disk or in an object store, and whether it is still as first seen."""
 
-import glob
-import os
-import re
+import lzma
+import zipfile
+import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import takewhile
-from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
+from pyarrow import fs
 
 from ssppy.data.source import Source
+from ssppy.data.stores import Store, without_credentials
 from ssppy.errors import DataError
 from ssppy.records import record
 
-_NOTES = re.compile(r"^(readme|licen[cs]e)\b|\.(md|json|ya?ml|crc)$", re.IGNORECASE)
+LOCAL = fs.LocalFileSystem()
+_READ_ERRORS = (OSError, EOFError, pa.ArrowException, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
 
 
 @record("file")
 @dataclass(frozen=True)
 class File:
-    path: str
+    path: str  # absolute, or a URL without credentials
     stamp: tuple[int, int]  # its size in bytes, and its modification time in nanoseconds
     folders: tuple[str, ...] = ()  # those between the path that the user gave and the file
+    store: Store | None = None
 
     def __str__(self) -> str:
         return self.path
 
+    def _location(self) -> tuple[fs.FileSystem, str]:
+        return (self.store.filesystem, self.store.inner_path(self.path)) if self.store else (LOCAL, self.path)
+
     def check_unchanged(self) -> None:
-        if _stamp(self.path) != self.stamp:
+        filesystem, path = self._location()
+        with naming(self.path):
+            info = filesystem.get_file_info(path)
+        if not info.is_file:
+            raise DataError(f"{self} cannot be read: it is no longer there.")
+        if stamp_of(info, is_local=self.store is None) != self.stamp:
             raise DataError(f"{self} has changed since it was first read. Fit again once it is complete.")
 
     @contextmanager
-    def guarded(self) -> Iterator[None]:
-        """Bracket a read: refuse a file that has changed, and name the file in a library's error."""
+    def opened(self) -> Iterator[pa.NativeFile]:
+        """The bytes as stored. Refuse a file that has changed, and name the file in a library's error."""
+        filesystem, path = self._location()
         self.check_unchanged()
         try:
-            yield
-        except (OSError, pa.ArrowException) as error:
+            with filesystem.open_input_file(path) as stream:
+                yield stream
+        except _READ_ERRORS as error:
             self.check_unchanged()
-            cause = "" if isinstance(error, PermissionError) else ", and may be cut off or corrupt"
-            raise DataError(f"{self} cannot be read{cause}: {error}") from None
+            cause = "" if isinstance(error, PermissionError) or self.store else ", and may be cut off or corrupt"
+            raise DataError(f"{self} cannot be read{cause}: {without_credentials(str(error))}") from None
         self.check_unchanged()
+
+    @contextmanager
+    def decompressed(self) -> Iterator[Any]:
+        """The file's suffix says how it is compressed."""
+        suffix = self.path.rpartition(".")[2].lower()
+        with self.opened() as stream:
+            if suffix == "zip":
+                yield self._only_member(zipfile.ZipFile(stream))
+            elif suffix == "xz":
+                yield lzma.LZMAFile(stream)
+            else:
+                codec = {"gz": "gzip", "bz2": "bz2", "zst": "zstd", "lz4": "lz4"}.get(suffix)
+                yield pa.input_stream(stream, codec, 1 << 20 if self.store else None)
+
+    def _only_member(self, archive: zipfile.ZipFile) -> Any:
+        names = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX/")]
+        if len(names) != 1:
+            raise DataError(f"{self} holds {len(names)} files, {names[:5]}, but must hold one. Unpack it.")
+        try:
+            return archive.open(names[0])
+        except RuntimeError as error:  # a password, or an unknown method of compression
+            raise DataError(f"{self} cannot be read: {error}. Unpack it.") from None
+
+
+def stamp_of(info: fs.FileInfo, is_local: bool) -> tuple[int, int]:
+    # A store's listing gives milliseconds, but its answer about one file gives seconds.
+    time = info.mtime_ns or 0
+    return info.size, time if is_local else time - time % 10**9
+
+
+@contextmanager
+def naming(path: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, pa.ArrowException) as error:
+        raise DataError(f"{path} cannot be read: {without_credentials(str(error))}") from None
 
 
 class FileSource(Source):
@@ -63,77 +112,3 @@ def check_distinct(owner: object, names: Sequence[str], used: Sequence[str]) -> 
     for name in used:
         if uses[name] > 1:
             raise DataError(f"{owner} has {uses[name]} columns named {name!r}. Rename all but one.")
-
-
-def find_files(paths: Sequence[str]) -> list[File]:
-    """Expand absolute paths. A list keeps its order; the files of a folder or glob come in natural order."""
-    roots, found = zip(*map(_expand, paths))
-    listed = [path for group in found for path in group]
-    for path, uses in Counter(listed).items():
-        if uses > 1:
-            raise DataError(f"{path} is given {uses} times, so its rows would count {uses} times.")
-    shared = len(list(takewhile(lambda names: len(set(names)) == 1, zip(*(root.parts for root in roots)))))
-    files = [File(str(path), _stamp(path), path.parts[shared:-1]) for path in listed]
-    for file in files:
-        if not file.stamp[0]:
-            raise DataError(f"{file} is empty.")
-    return files
-
-
-def _expand(given: str) -> tuple[Path, list[Path]]:
-    """The folder that `given` starts from, and its files."""
-    if "://" in given:
-        raise DataError(f"{given} is not a local path. Download it, or open it as a Dask frame.")
-    path = Path(given)
-    if os.path.isfile(path):
-        return path.parent, [path]
-    if os.path.isdir(path):
-        root, matches = path, [path]
-    elif os.path.exists(path):
-        raise DataError(f"{path} is not a regular file. Save it as one, since a fit may read it again.")
-    else:
-        # A folder that exists is meant as spelled, even with brackets in its name.
-        root = next(parent for parent in path.parents if os.path.isdir(parent))
-        pattern = str(path.relative_to(root))
-        if glob.escape(pattern) == pattern:
-            raise DataError(f"{path} does not exist.")
-        matches = [root / match for match in glob.glob(pattern, root_dir=root, recursive=True)]
-        matches = [match for match in matches if not _is_bookkeeping(match, root)]
-    found = {file for match in matches for file in (_walk(match) if match.is_dir() else [match])}
-    if not found:
-        raise DataError(f"There are no data files at {path}.")
-    return root, sorted(found, key=_natural_order)
-
-
-def _is_bookkeeping(match: Path, root: Path) -> bool:
-    """Writers keep markers such as _SUCCESS, and unfinished work, under such names."""
-    return any(part[0] in "._" and "=" not in part for part in match.relative_to(root).parts)
-
-
-def _walk(folder: Path) -> Iterator[Path]:
-    try:
-        entries = list(folder.iterdir())
-    except OSError as error:
-        raise DataError(f"{folder} cannot be read: {error.strerror}.") from None
-    if folder / "_delta_log" in entries:
-        raise DataError(f"{folder} is a Delta table, whose files may hold deleted rows. Export it first.")
-    for entry in entries:
-        if _is_bookkeeping(entry, folder):
-            continue
-        if entry.is_dir():
-            yield from _walk(entry)
-        elif not _NOTES.search(entry.name):
-            yield entry
-
-
-def _natural_order(path: Path) -> tuple[list[list[str | int]], str]:
-    pieces = (re.split(r"(\d+)", part) for part in path.parts)
-    return [[int(piece) if j % 2 else piece for j, piece in enumerate(part)] for part in pieces], str(path)
-
-
-def _stamp(path: str | Path) -> tuple[int, int]:
-    try:
-        status = os.stat(path)
-    except OSError as error:
-        raise DataError(f"{path} cannot be read: {error.strerror}.") from None
-    return status.st_size, status.st_mtime_ns

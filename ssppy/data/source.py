@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from ssppy.data.threads import in_order, single_threaded_blas
 
 T = TypeVar("T")
 Loader = Callable[[], Chunk]
+HEAD_ROWS = 256
 
 
 class Source:
@@ -42,6 +43,10 @@ class Source:
         """Functions that each read the next run of rows, on any thread. There is at least one."""
         raise NotImplementedError
 
+    def runs(self, columns: Sequence[str]) -> Iterator[Callable[[], Iterator[Loader]]]:
+        """The loaders in runs, each of which one thread starts and works through. By default a run is one chunk."""
+        return (partial(iter, [load]) for load in self.loaders(columns))
+
     def reading(self, columns: Sequence[str]) -> AbstractContextManager[None]:
         """Bracket the folds of one call, all on `columns`. What a source caches lives only this long."""
         return nullcontext()
@@ -50,7 +55,7 @@ class Source:
         """The first few rows, with the types of all rows."""
         with closing(self.loaders(columns)) as loaders:  # type: ignore[type-var]
             chunk = next(loaders)()
-        return chunk.take(np.arange(min(len(chunk), 256)))
+        return chunk.take(np.arange(min(len(chunk), HEAD_ROWS)))
 
     def fold(
         self,
@@ -66,7 +71,7 @@ class Source:
         and keep no state, since they may run in other processes. A chunk may be empty.
         """
         total: Any = None
-        tasks = (partial(_run, load, work) for load in self.loaders(columns))
+        tasks = (partial(_fold_run, run, work, merge) for run in self.runs(columns))
         with (
             single_threaded_blas(),
             progress_bar(progress, label, self.known_rows) as advance,
@@ -125,9 +130,14 @@ class Wrapper(Source):
         return self.source.to_frame(picked)
 
 
-def _run(load: Loader, work: Callable[[Chunk], T]) -> tuple[int, T]:
-    chunk = load()
-    return len(chunk), work(chunk)
+def _fold_run(
+    run: Callable[[], Iterator[Loader]], work: Callable[[Chunk], T], merge: Callable[[T, T], T]
+) -> tuple[int, T]:
+    rows, total = 0, cast(T, None)
+    for step, load in enumerate(run()):
+        chunk = load()
+        rows, total = rows + len(chunk), merge(total, work(chunk)) if step else work(chunk)
+    return rows, total
 
 
 def add(left: Any, right: Any) -> Any:

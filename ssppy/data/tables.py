@@ -1,22 +1,23 @@
 """Tables in memory: pandas, polars and Arrow."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ssppy.data.arrow_columns import clock_of, from_arrow
+from ssppy.data.arrow_columns import clock_of, from_arrow, unusable
 from ssppy.data.chunk import Chunk
 from ssppy.data.columns import Coded, Column
 from ssppy.data.edits import EditCheck
 from ssppy.data.interleaved import contiguous
-from ssppy.data.readers import Reader, arrow_reader, series_reader
-from ssppy.data.source import Loader, Source
+from ssppy.data.readers import Reader, arrow_reader, as_series, series_reader
+from ssppy.data.source import HEAD_ROWS, Loader, Source
 from ssppy.data.table_rows import arrow_rows, as_frame, pandas_rows, polars_values
 from ssppy.data.threads import chunk_rows
 from ssppy.errors import DataError
@@ -68,7 +69,7 @@ class Table(Source):
             yield partial(self._load, readers, start, min(start + step, n))
 
     def head(self, columns: Sequence[str]) -> Chunk:
-        return self._load(self._readers_of(columns), 0, min(self.count_rows(), 256))
+        return self._load(self._readers_of(columns), 0, min(self.count_rows(), HEAD_ROWS))
 
     def _load(self, readers: dict[str, Reader], start: int, stop: int) -> Chunk:
         columns: dict[str, Column] = {}
@@ -87,16 +88,55 @@ class PandasTable(Table):
         super().__init__(frame.copy(deep=False), frame.columns)
 
     def _reader(self, name: str, position: int) -> Reader:
-        return series_reader(name, self.table.iloc[:, position])
+        return series_reader(name, self._series(position))
+
+    def _series(self, position: int) -> pd.Series:
+        return self.table.iloc[:, position]
 
     def _storage(self, position: int) -> Any:
-        return self.table.iloc[:, position].array
+        return self._series(position).array
 
     def labels(self, n_rows: int) -> pd.Index:
         return self.table.index
 
     def to_frame(self, picked: Chunk) -> pd.DataFrame:
         return pandas_rows(self.table, picked.positions())
+
+
+class DictTable(PandasTable):
+    """A dict of columns. An entry of another shape than the rest is an error only where it is used."""
+
+    def __init__(self, data: Mapping[Any, Any]) -> None:
+        shapes = {key: _shape(values) for key, values in data.items()}
+        cells = Counter[int]()
+        for shape in shapes.values():
+            if len(shape) == 1:
+                cells[shape[0]] += shape[0]
+        n = max(cells, key=cells.__getitem__, default=1)
+        # pandas repeats a single value, and aligns Series by their labels.
+        is_aligned = all(isinstance(data[key], pd.Series | Mapping) for key, shape in shapes.items() if shape)
+        fitting = {key: data[key] for key, shape in shapes.items() if is_aligned or shape in ((), (n,))}
+        columns = {key: as_series(v).array if hasattr(v, "to_pandas") else v for key, v in fitting.items()}
+        try:
+            super().__init__(pd.DataFrame(columns if cells else [columns], copy=False))
+        except (ValueError, TypeError) as error:
+            raise DataError(f"data is a dict, but not of columns of one length: {error}") from None
+        self._misfits = {str(key): shapes[key] for key in data if key not in fitting}
+        self.columns += self._misfits
+
+    def _series(self, position: int) -> pd.Series:
+        if (name := self.columns[position]) in self._misfits:
+            raise DataError(
+                f"data is a dict, but not of columns of one length: {name!r} has shape {self._misfits[name]}, "
+                f"and the others have {len(self.table):,} rows."
+            )
+        return super()._series(position)
+
+
+def _shape(values: Any) -> tuple[int, ...]:
+    if isinstance(values, str | bytes) or not isinstance(values, Sized):
+        return ()
+    return getattr(values, "shape", None) or (() if isinstance(values, np.ndarray) else (len(values),))
 
 
 class ArrowTable(Table):
@@ -124,9 +164,7 @@ class PolarsTable(Table):
             series = series.cast(float) if _is_int128(series.dtype) else series
             return arrow_reader(name, pa.chunked_array([part.to_arrow() for part in series.get_chunks()]))
         if str(series.dtype) == "Object" or series.dtype.is_nested():
-            raise DataError(
-                f"Column {name!r} holds {series.dtype}, but a model needs numbers, text, logicals or dates."
-            )
+            raise unusable(name, series.dtype)
         # An Enum declares its levels, but not that they are ranked; a Categorical declares nothing.
         kind = {"Enum": "factor", "Categorical": "sorted"}.get(str(series.dtype.base_type()), "text")
 

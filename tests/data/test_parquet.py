@@ -1,3 +1,4 @@
+import datetime
 import os
 import pickle
 import subprocess
@@ -154,7 +155,6 @@ def test_paths_that_lead_to_no_table_are_explained(tmp_path):
         ([path, path], "given 2 times"),
         (write(tmp_path / "none.pq", x=pa.array([], pa.int8())), r"none\.pq has no rows"),
         (ssppy.scan(path, sep=";"), "are for delimited text"),
-        ("s3://bucket/d.parquet", "not a local path"),
         ("", "Expected a path"),
     ]:
         with pytest.raises(DataError, match=message):
@@ -192,5 +192,35 @@ def test_one_huge_row_group_is_never_held_whole(tmp_path):
 
 
 def test_importing_ssppy_imports_no_optional_library():
-    code = "import ssppy, sys; print(sorted({'dask', 'polars', 'matplotlib'} & set(sys.modules)))"
+    code = "import ssppy, sys; print(sorted({'dask', 'duckdb', 'polars', 'matplotlib'} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+def test_partition_keys_keep_the_type_that_pandas_recorded(tmp_path):
+    frame = pd.DataFrame({"x": [1.0, 2], "code": ["01", "10"], "word": ["1", "2"], "k": [1, 2]})
+    frame = frame.assign(c=pd.Categorical(["07", "08"]), n=pd.Categorical([5, 6]))
+    frame.to_parquet(tmp_path, partition_cols=["code", "word", "k", "c", "n"])
+    assert values(tmp_path) == values(frame)
+    assert [whole(tmp_path).columns[name].kind for name in ("code", "c", "n")] == ["text", "sorted", "sorted"]
+
+
+def test_spark_timestamps_beyond_2262(tmp_path):
+    table = pa.table({"end": pa.array([datetime.datetime(9999, 12, 31), datetime.datetime(1500, 1, 1)])})
+    pq.write_table(table, tmp_path / "d.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+    assert values(tmp_path / "d.parquet") == {"end": [253402214400, -14831769600]}
+
+
+def test_a_link_to_nothing_is_not_passed_over(tmp_path):
+    write(tmp_path / "1.parquet", x=[1])
+    (tmp_path / "2.parquet").symlink_to(tmp_path / "gone")
+    for data in (tmp_path, tmp_path / "*.parquet"):
+        with pytest.raises(DataError, match=r"2\.parquet cannot be read"):
+            values(data)
+
+
+def test_row_groups_side_by_side_keep_their_order_and_keys(tmp_path):
+    for part, rows in enumerate(np.split(np.arange(1000), [0, 10, 15, 700])):
+        (folder := tmp_path / f"part={part}").mkdir()
+        pq.write_table(pa.table({"x": rows}), folder / "d.parquet", row_group_size=37)
+    with ssppy.settings(threads=3, chunk_rows=20):
+        assert values(tmp_path) == {"x": list(range(1000)), "part": [1] * 10 + [2] * 5 + [3] * 685 + [4] * 300}

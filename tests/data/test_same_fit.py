@@ -2,9 +2,13 @@ import pickle
 from functools import partial
 
 import dask.dataframe as dd
+import duckdb
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
+from pyarrow import dataset
 
 import ssppy
 
@@ -27,13 +31,30 @@ def frame():
     )
 
 
-@pytest.fixture(params=["parquet", "csv", "dask"])
+def parts_of(frame):
+    return (frame[500 * j : 500 * (j + 1)].reset_index(drop=True) for j in range(12))
+
+
+def saved(frame, folder, suffix):
+    for j, part in enumerate(parts_of(frame)):
+        getattr(part, f"to_{suffix}")(folder / f"part.{j:02}.{suffix}")
+    return folder
+
+
+SOURCES = {
+    **{suffix: partial(saved, suffix=suffix) for suffix in ("parquet", "csv", "feather")},
+    "dask": lambda frame, _: dd.from_pandas(frame, npartitions=7),
+    "lazy frame": lambda frame, _: pl.from_pandas(frame).lazy(),
+    "duckdb": lambda frame, _: duckdb.connect().from_arrow(pa.table(frame)),
+    "arrow dataset": lambda frame, folder: dataset.dataset(saved(frame, folder, "parquet")),
+    "arrow stream": lambda frame, _: pa.table(frame).to_reader(450),
+    "iterator": lambda frame, _: parts_of(frame),
+}
+
+
+@pytest.fixture(params=SOURCES)
 def data(request, frame, tmp_path):
-    if request.param == "dask":
-        return dd.from_pandas(frame, npartitions=7)
-    for j in range(12):
-        getattr(frame[500 * j : 500 * (j + 1)], f"to_{request.param}")(tmp_path / f"part.{j}.{request.param}")
-    return tmp_path
+    return SOURCES[request.param](frame, tmp_path)
 
 
 SIZES, LINEAR = {"n_plt": 400, "n_ssp": 800, "rng": 1}, "x ~ y + poly(z, 2) + g + flag"
@@ -67,7 +88,16 @@ def test_a_pickled_fit_refines_from_its_files_until_one_changes(frame, data):
     fit = pickle.loads(pickle.dumps(ssppy.ssp_glm(FORMULA, data, 400, 800, rng=1)))
     expected = ssppy.ssp_glm(FORMULA, frame, 400, 800, rng=1).refine()
     pd.testing.assert_series_equal(fit.refine().coef, expected.coef, rtol=1e-8)
-    with next(data.glob("part.3.*")).open("ab") as file:
+    with next(data.glob("part.03.*")).open("ab") as file:
         file.write(b"\n")
-    with pytest.raises(ssppy.DataError, match=r"part\.3\..* has changed"):
+    with pytest.raises(ssppy.DataError, match=r"part\.03\..* has changed"):
         fit.refine()
+
+
+def test_every_source_refines_updates_and_is_predicted_as_its_frame(frame, data, request, tmp_path):
+    again = partial(SOURCES[request.node.callspec.params["data"]], frame)
+    expected, fit = (ssppy.ssp_glm(FORMULA, rows, **SIZES).refine() for rows in (frame, data))
+    pd.testing.assert_series_equal(fit.coef, expected.coef, rtol=1e-7)
+    np.testing.assert_allclose(fit.predict(again(tmp_path)), expected.predict(frame), rtol=1e-7)
+    first = ssppy.mr_regression(LINEAR, frame)
+    pd.testing.assert_series_equal(first.update(again(tmp_path)).bse, first.update(frame).bse, rtol=1e-7)

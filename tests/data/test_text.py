@@ -1,7 +1,10 @@
 import csv
+import errno
 import gzip
+import io
 import pickle
 import tempfile
+import zipfile
 
 import pandas as pd
 import pytest
@@ -145,10 +148,11 @@ def test_dates_count_days_and_times_count_seconds(saved, cell, value):
             ["1", "2", "#DIV/0!", "4"],
             r"row 3 of .*d\.csv has '#DIV/0!' in column 'x'.*na_strings=\['NA', '#DIV/0!'",
         ),
-        (["1,5", "2,5"], r"d\.csv has '1,5' in column 'x'.*dec=','"),
+        (["1,500", "2,500"], r"d\.csv has '1,500' in column 'x'.*dec=','"),
+        (["900", "1.500"], r"row 2 of .*d\.csv has '1.500' in column 'x'.*dec=','"),
         (["7", "8", "7", "k"], r"'k' in column 'x'.*as_text='x'"),
         (["?"] * 5 + ["1", "2"], r"'\?'.*na_strings"),
-        (["$1,200.50", "$3"], "thousands marks"),
+        (["$1,200.50", "$3"], "without units"),
         (["5%", "7%"], "without units"),
         (["01/02/2024", "03/04/2024"], "2024-01-31"),
         (["2024-01-31", "2024-02-30"], "'2024-02-30'"),
@@ -193,8 +197,10 @@ def test_a_column_has_one_type_in_all_blocks(saved, any_blocks):
         (CLEAN + "5,6,a\n" * 20_000 + "7,8,a\0\0\0", "corrupt"),
         (",x\n0,?\n1,2\n2,3\n3,4\n", r"row 1 .* has '\?'"),
         ("x,x\n1,2\n", "2 columns named 'x'"),
-        (CLEAN.encode("utf-16"), "UTF-8"),
-        (CLEAN.replace("b c", "é").encode("latin-1"), "row 2 .* column 'g', which is not UTF-8"),
+        (CLEAN.encode("utf-16-le"), "encoding="),
+        (CLEAN.encode("utf-16")[:-1], "cut off|encoding="),
+        (CLEAN.encode() + b"5,6,a\n" * 200_000 + b"5,6,\xe9\n", "column 'g', which is not utf-8. Pass encoding="),
+        ("x,g\n" + '1,"\n2,a\n3,"\n4,b\n' * 5, "row 1 .* hides the next rows"),
     ],
     ids=lambda value: repr(value)[:30],
 )
@@ -266,6 +272,7 @@ def test_an_unusable_temporary_folder_is_explained(saved, monkeypatch, tmp_path)
         {"na_strings": [-9]},
         {"col_names": ["x"]},
         {"as_text": "z"},
+        {"encoding": "zip"},
     ],
     ids=str,
 )
@@ -288,3 +295,66 @@ def test_a_repeated_header_is_refused_when_every_column_in_use_is_text(tmp_path)
     (path := tmp_path / "twice.csv").write_text("r,g,x\np,a,1\nq,g,2\nq,a,3\np,g,4\n" * 2)
     with pytest.raises(ssppy.DataError, match="repeats the header"):
         ssppy.mr_regression("I(r == 'p') ~ g", path)
+
+
+EUROPEAN = pd.DataFrame({"Größe": [0.25, 1500.5, -3.0], "Ort": ["Köln", "Zürich", "Besançon – Süd"]})
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16"])
+@pytest.mark.parametrize(("name", "sep"), [("d.csv", ";"), ("d.txt", "\t"), ("d.csv.zip", ";"), ("d.csv.xz", ";")])
+def test_european_files_read_from_a_bare_path(tmp_path, any_blocks, encoding, name, sep):
+    EUROPEAN.to_csv(tmp_path / name, sep=sep, decimal=",", encoding=encoding, index=False)
+    assert values(tmp_path / name) == values(EUROPEAN)
+
+
+def test_any_other_encoding_can_be_named(tmp_path):
+    frame = pd.DataFrame({"都市": ["東京", "大阪"], "x": [1, 2]})
+    frame.to_csv(tmp_path / "d.csv", encoding="shift_jis", index=False)
+    assert values(scan(tmp_path / "d.csv", encoding="shift_jis")) == values(frame)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x;y\n1.200;0,5\n1.234.567,5;1\n",
+        "x;y\n1 200;0,5\n1 234 567,5;1\n",
+        'x,y\n"1,200",0.5\n"1,234,567.5",1\n',
+        "x;y\n1'200;0.5\n1'234'567.5;1\n",
+    ],
+)
+def test_thousands_marks_are_read_where_the_decimal_mark_is_plain(saved, text):
+    assert values(saved(text)) == {"x": [1200, 1234567.5], "y": [0.5, 1]}
+
+
+def test_a_mark_with_two_readings_is_settled_by_dec(saved):
+    path = saved("x\ty\n900\t1\n1.500\t2\n")
+    with pytest.raises(DataError, match="dec="):
+        values(path)
+    assert [values(scan(path, dec=dec))["x"] for dec in ",."] == [[900, 1500], [900, 1.5]]
+
+
+def test_a_zip_must_hold_one_whole_file(tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "d.zip", "w") as archive:
+        archive.writestr("a.csv", CLEAN)
+        archive.writestr("b.csv", CLEAN)
+    with pytest.raises(DataError, match="holds 2 files"):
+        values(path)
+    for name in ["e.csv.zip", "e.csv.xz"]:
+        mixed_frame().to_csv(path := tmp_path / name)
+        path.write_bytes(path.read_bytes()[:-40])
+        with pytest.raises(DataError, match="cut off"):
+            values(path)
+
+
+def test_a_full_temporary_folder_is_explained(saved, monkeypatch):
+    class Full(io.BytesIO):
+        def flush(self):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+        def close(self):
+            super().close()
+            self.flush()
+
+    monkeypatch.setattr(tempfile, "TemporaryFile", lambda **_: Full())
+    with pytest.raises(DataError, match="No space left.*TMPDIR"):
+        values(saved(CLEAN))

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 import numpy as np
-import pyarrow as pa
 
+from ssppy.data.decoding import utf8_reader
 from ssppy.data.files import File
 from ssppy.errors import DataError
 
@@ -13,26 +13,12 @@ BLOCK_BYTES = 1 << 22
 _LONGEST_ROW = 1 << 26
 
 
-def first_bytes(file: File, size: int) -> bytes:
-    with file.guarded(), pa.input_stream(file.path) as stream:
-        return _checked(file, stream.read(size))
-
-
-def _checked(file: File, content: bytes) -> bytes:
-    if b"\0" in content:
-        raise DataError(
-            f"{file} has NUL bytes, so it is corrupt, or is neither Parquet nor UTF-8 text. Save it as one of them."
-        )
-    return content
-
-
-def blocks(file: File, start: int, sep: str) -> Iterator[bytes]:
-    """The rows from byte `start` on. The file's suffix says whether it is compressed."""
+def blocks(file: File, encoding: str, start: int, sep: str) -> Iterator[bytes]:
+    """The rows, in UTF-8, from byte `start` of that on."""
     field_starts = b"\r\n" + (b" \t" if sep == " " else sep.encode())
-    with file.guarded(), pa.input_stream(file.path) as stream:
-        stream.read(start)
-        rest = b""
-        while fresh := _checked(file, stream.read(BLOCK_BYTES)):
+    with utf8_reader(file, encoding) as read:
+        rest = read(start)[start:]  # `start` characters can be more bytes
+        while fresh := read(BLOCK_BYTES):
             cut = (fresh.rfind(b"\n") + 1) or (fresh.rfind(b"\r") + 1)
             block = b"".join((rest, memoryview(fresh)[:cut]))
             if cut:
@@ -77,13 +63,17 @@ def _open_quote(block: bytes, end: int, field_starts: bytes) -> int:
     return last if switches % 2 else -1
 
 
-def runaway_quote(block: bytes, sep: str, rows: int) -> int | None:
+def runaway_quote(block: bytes, sep: str, rows: int, width: int) -> int | None:
     """Where a field opens that lacks its closing quote, and so runs on to the quote of a later row."""
     if b'"' not in block or np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")) == rows:
         return None
-    ends = re.escape(sep.encode()) + rb"\r\n"
+    mark, ends = sep.encode(), re.escape(sep.encode()) + rb"\r\n"
     for field in re.finditer(rb'"(?<![^%b]")((?:[^"]|"")*+)" *+([^%b])?' % (ends, ends), block):
-        if field[2] and b"\n" in field[1] and block[field.end(1) + 1] != ord(sep):
+        if not (breaks := field[1].count(b"\n")):
+            continue
+        # The quotes may be ditto marks, with whole rows between them.
+        holds_rows = 0 < field[1].count(mark) == breaks * (width - 1) and (breaks > 4 or field[1][0] in mark + b"\r\n")
+        if holds_rows or (field[2] and block[field.end(1) + 1] != ord(sep)):
             return field.start()
     return None
 

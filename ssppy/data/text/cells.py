@@ -32,6 +32,7 @@ _LOOKS: dict[CellType, str] = {
     "logical": "true|false",
 }
 _LOOK = re.compile("|".join(f"(?P<{name}>{look})" for name, look in _LOOKS.items()), re.IGNORECASE)
+TWO_READINGS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"  # its mark may group thousands
 # Only spellings that have one reading.
 _DAYS = ("%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y")
 _INSTANTS = ("ISO8601", *(day + clock for day in _DAYS for clock in ("", " %H:%M:%S", " %H:%M")))
@@ -41,7 +42,7 @@ _INSTANTS = ("ISO8601", *(day + clock for day in _DAYS for clock in ("", " %H:%M
 class Spelling:
     """How a file writes numbers and missing values."""
 
-    dec: str = "."
+    dec: str | None = None  # None reads a point as the decimal mark, but takes no mark for thousands
     na_strings: tuple[str, ...] | None = None
 
     @property
@@ -76,11 +77,16 @@ class Spelling:
         return days
 
     def _numbers(self, cells: pa.Array) -> pa.Array:
+        cells = pc.replace_substring(cells, "−", "-")
+        if self.dec:
+            marks = f"[{_other(self.dec)} '’\u00a0\u202f]"
+            grouped = pc.match_substring_regex(cells, rf"^[-+]?[1-9]\d{{0,2}}({marks}\d{{3}})+([{self.dec}]\d*)?$")
+            cells = pc.if_else(grouped, pc.replace_substring_regex(cells, marks, ""), cells)
         if self.dec == ",":
             if pc.any(pc.match_substring(cells, ".")).as_py():
                 raise ValueError("a point among decimal commas")
             cells = pc.replace_substring(cells, ",", ".")
-        return pc.replace_substring(cells, "−", "-").cast(pa.float64())
+        return cells.cast(pa.float64())
 
     def without_missing_codes(self, numbers: pa.Array) -> pa.Array:
         """With na_strings="-999", -999.0 is missing too."""
@@ -123,18 +129,31 @@ class Spelling:
     def remedy(self, name: str, cell: str, held: CellType) -> str:
         """The option of scan() that mends a cell which is not of its column's type."""
         as_text = f"If the column is text, pass as_text={name!r}."
-        other = "," if self.dec == "." else "."
-        if held == "number" and Spelling(other).can_read(pa.array([cell]), held):
-            mark = f"If {other!r} is the decimal mark, use ssppy.scan(path, dec={other!r})"
-            return f"{mark}; if it groups thousands, save the numbers without it. {as_text}"
+        fitting = [dec for dec in ",." if held == "number" and Spelling(dec).can_read(pa.array([cell]), held)]
+        if fitting:
+            return f"Say which is the decimal mark, as in ssppy.scan(path, dec={fitting[0]!r}). {as_text}"
         if cell == name:
             return "The header seems to be repeated there. Remove it, or pass skip= to ssppy.scan."
         if looks_like(cell) == held == "number":
-            return f"Save the numbers without units, brackets or thousands marks. {as_text}"
+            return f"Save the numbers without units or brackets. {as_text}"
         if looks_like(cell) in ("date", "timestamp", "time") and held in ("date", "timestamp", "time"):
             return f"Save all its values in one plain form: 2024-01-31, 13:45:00, or both. {as_text}"
         listed = [*(self.na_strings or ["NA"]), cell]
         return f"If it marks a missing value, use ssppy.scan(path, na_strings={listed}). {as_text}"
+
+
+def _other(dec: str) -> str:
+    return "," if dec == "." else "."
+
+
+def decimal_mark(rows: Sequence[Sequence[str]], sep: str) -> str | None:
+    """The mark of most columns, among cells that have one reading: 1,5 or 1.234,5, but not 1,234."""
+    votes = Counter[str]()
+    for dec in "." if sep == "," else ".,":
+        number = re.compile(rf"[-+−]?([\d {_other(dec)}]*[{dec}]\d+([eE][-+]?\d+)?|\d+([{_other(dec)}]\d{{3}}){{2,}})")
+        for cells in zip(*rows):
+            votes[dec] += any(number.fullmatch(cell) and not re.fullmatch(TWO_READINGS, cell) for cell in cells)
+    return None if votes["."] == votes[","] else max(votes, key=votes.__getitem__)
 
 
 def trimmed(cells: pa.Array) -> pa.Array:

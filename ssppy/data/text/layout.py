@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
+from ssppy.data.decoding import encoding_of, utf8_reader
 from ssppy.data.files import File
-from ssppy.data.text.blocks import first_bytes
-from ssppy.data.text.cells import Spelling, looks_like
+from ssppy.data.text.cells import Spelling, decimal_mark, looks_like
 from ssppy.errors import DataError
 from ssppy.records import record
 
@@ -24,20 +24,19 @@ _SEPARATORS = "\t;|,"  # the rarer inside a cell, the earlier
 @dataclass(frozen=True)
 class TextOptions:
     sep: str | None = None
-    dec: str = "."
+    dec: str | None = None
     header: bool | None = None
     skip: int | None = None
     na_strings: tuple[str, ...] | None = None
     col_names: tuple[str, ...] | None = None
     as_text: tuple[str, ...] = ()
-
-    @property
-    def spelling(self) -> Spelling:
-        return Spelling(self.dec, self.na_strings)
+    encoding: str | None = None
 
 
 @dataclass(frozen=True)
 class Layout:
+    encoding: str
+    spelling: Spelling
     sep: str  # a space stands for any run of spaces and tabs
     start: int  # the byte at which the data starts
     names: tuple[str | None, ...]  # per field; None for row names and for what follows a trailing separator
@@ -52,8 +51,8 @@ class _Row(NamedTuple):
 
 
 def find_layout(file: File, options: TextOptions) -> Layout:
-    skip = options.skip or 0
-    mark, lines = _first_lines(file, skip)
+    skip, encoding = options.skip or 0, options.encoding or encoding_of(file)
+    mark, lines = _first_lines(file, encoding, skip)
     sample = b"".join(lines[skip:])
     backslashes = bool(re.search(rb'\\"[^\s",;|]', sample) or re.search(rb'\\""([\s,;|]|$)', sample))
     text = [(line.replace(b'\\"', b'""') if backslashes else line).decode(errors="replace") for line in lines]
@@ -75,14 +74,17 @@ def find_layout(file: File, options: TextOptions) -> Layout:
         names = _renamed(file, names, options.col_names)
     above = skip + (first.lines.stop if is_header else first.lines.start)
     header = lines[above - 1].strip() if is_header and len(names) > 1 else b""
-    return Layout(sep, mark + sum(map(len, lines[:above])), tuple(names), backslashes, trailing, header)
+    spelling = Spelling(options.dec or decimal_mark(body, sep), options.na_strings)
+    start = mark + sum(map(len, lines[:above]))
+    return Layout(encoding, spelling, sep, start, tuple(names), backslashes, trailing, header)
 
 
-def _first_lines(file: File, skip: int) -> tuple[int, list[bytes]]:
+def _first_lines(file: File, encoding: str, skip: int) -> tuple[int, list[bytes]]:
     """The length of the byte-order mark, and enough whole lines to judge by."""
     size = _SAMPLE_BYTES
     while True:
-        sample = first_bytes(file, size)
+        with utf8_reader(file, encoding) as read:
+            sample = read(size)
         mark = len(codecs.BOM_UTF8) if sample.startswith(codecs.BOM_UTF8) else 0
         lines = sample[mark:].splitlines(keepends=True)
         if len(sample) < size:
@@ -115,7 +117,7 @@ def _usual_width(rows: list[_Row]) -> int:
     return max(widths, key=lambda width: (widths[width], width))
 
 
-def _find_separator(lines: list[str], dec: str) -> str:
+def _find_separator(lines: list[str], dec: str | None) -> str:
     """Of the separators that split most lines alike, the one that lays bare the most values."""
     values: dict[str, int] = {}
     bare_commas = dec == "," and not any(re.search(r'"-?\d*,\d+"', line) for line in lines[:_SAMPLE_ROWS])
@@ -156,7 +158,7 @@ def _find_header(file: File, rows: list[_Row], width: int, options: TextOptions)
 
 def _likeliest_header(rows: list[_Row], width: int, options: TextOptions) -> int | None:
     """The row above the data that has the most words over columns of values."""
-    spelling = options.spelling
+    spelling = Spelling(na_strings=options.na_strings)
     later = [row.cells for row in rows[max(1, len(rows) // 3) :] if len(row.cells) == width][-30:]
     held = [spelling.type_of(Counter(cells)) for cells in zip(*later)]
     typed = [j for j, cell_type in enumerate(held) if cell_type not in ("text", None)]

@@ -11,9 +11,10 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from ssppy.data.batches import batch_of
+from ssppy.data.decoding import is_utf8
 from ssppy.data.files import File
 from ssppy.data.text.blocks import runaway_quote, standardised
-from ssppy.data.text.cells import CellType, Spelling, trimmed
+from ssppy.data.text.cells import TWO_READINGS, CellType, Spelling, trimmed
 from ssppy.data.text.layout import Layout
 from ssppy.errors import DataError
 
@@ -32,16 +33,36 @@ class BadRow(Exception):
 class Parser:
     file: File
     layout: Layout
-    spelling: Spelling
+
+    @property
+    def spelling(self) -> Spelling:
+        return self.layout.spelling
 
     def parse(self, block: bytes, types: Mapping[str, CellType]) -> pa.RecordBatch:
         raw = {name: _CODED if held == "text" else pa.binary() for name, held in types.items()}
         numbers = {name: pa.float64() for name, held in types.items() if held == "number"}
         if set(types.values()) == {"text"}:  # in a column of any other type, its name is a bad cell
             self._refuse_repeated_header(block)
+        if self.spelling.dec is None and self.layout.sep != "," and b"." in block:
+            self._refuse_two_readings(block, list(numbers))
         table = self._read(block, raw, numbers)
         typed = {name: self._typed(name, table[name], held) for name, held in types.items()}
         return batch_of(typed, len(table))
+
+    def _refuse_two_readings(self, block: bytes, numbers: list[str]) -> None:
+        """1.200 may be twelve hundred after a semicolon, or beside a whole number written as 900."""
+        for name, cells in zip(numbers, self.cells(block, numbers).columns):
+            doubtful, marked, whole = (
+                pc.match_substring_regex(cells, rf"^\s*{look}\s*$").fill_null(False)
+                for look in (TWO_READINGS, r".*\..*", r"-?\d{1,3}")
+            )
+            is_suspect = self.layout.sep == ";" or (
+                whole.true_count and pc.any(pc.ends_with(cells.filter(marked), "0")).as_py()
+            )
+            if is_suspect and marked.true_count and doubtful.equals(marked):
+                row = pc.index(marked, True).as_py()
+                cell = cells[row].as_py().decode()
+                raise BadRow(row, f"has {cell!r} in column {name!r}. {self.spelling.remedy(name, cell, 'number')}")
 
     def _refuse_repeated_header(self, block: bytes) -> None:
         header = self.layout.header
@@ -62,7 +83,7 @@ class Parser:
         except pa.ArrowInvalid:
             # Arrow refuses a padded NA just as it does #DIV/0!, and a line of spaces as it does a short row.
             table = self._lenient_table(block, raw)
-        if (at := runaway_quote(block, sep, len(table))) is not None:
+        if (at := runaway_quote(block, sep, len(table), len(self.layout.names))) is not None:
             raise BadRow(
                 len(block[: at + 1].splitlines()) - 1,
                 f"has a quote that is never closed, which hides the next rows: {block[at : at + 60]!r}.",
@@ -81,7 +102,7 @@ class Parser:
 
         try:
             # Arrow can hand over only rows that are UTF-8.
-            return self._arrow_table(block, types, skip_if_blank if _is_utf8(block) else None)
+            return self._arrow_table(block, types, skip_if_blank if is_utf8(block) else None)
         except pa.ArrowInvalid as error:
             ragged = re.search(r"Row #(\d+): Expected (\d+) columns, got (\d+): (.*)", str(error))
             if not ragged:
@@ -112,7 +133,7 @@ class Parser:
                 null_values=self.spelling.missing_text,
                 strings_can_be_null=True,
                 quoted_strings_can_be_null=False,
-                decimal_point=self.spelling.dec,
+                decimal_point=self.spelling.dec or ".",
             ),
         )
         return table.rename_columns([*types, ""][: len(wanted)])
@@ -135,18 +156,14 @@ class Parser:
             spelled = cells.dictionary.cast(pa.string())
         except pa.ArrowInvalid:
             values = [cell or b"" for cell in cells.to_pylist()]
-            row = next(j for j, cell in enumerate(values) if not _is_utf8(cell))
-            fault = f"has {values[row][:80]!r} in column {name!r}, which is not UTF-8. Save the file as UTF-8."
+            row = next(j for j, cell in enumerate(values) if not is_utf8(cell))
+            fault = f"has {values[row][:80]!r} in column {name!r}, which is not {self.layout.encoding}. Pass encoding=."
             raise BadRow(row, fault) from None
         levels = trimmed(spelled)
         # Arrow has dealt with a bare NA, and one in quotes is a level.
         padded = pc.and_(pc.not_equal(levels, spelled), pc.is_in(levels, pa.array(self.spelling.missing_text)))
         levels = pc.if_else(pc.or_(padded, pc.equal(levels, "")), None, levels)
         return pc.dictionary_encode(levels).take(cells.indices)
-
-
-def _is_utf8(text: bytes) -> bool:
-    return text.decode(errors="ignore").encode() == text
 
 
 def count_cells(cells: pa.Array, most: int = 400) -> Counter[str]:

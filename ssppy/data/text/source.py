@@ -16,11 +16,11 @@ from ssppy.data.columns import Coded, Column
 from ssppy.data.files import File, FileSource, check_distinct
 from ssppy.data.progress import progress_bar
 from ssppy.data.source import Loader, T
+from ssppy.data.spool import Spool
 from ssppy.data.text.blocks import blocks
 from ssppy.data.text.cells import CellType, looks_like
 from ssppy.data.text.layout import TextOptions, find_layout
 from ssppy.data.text.parse import BadRow, Parser, count_cells
-from ssppy.data.text.spool import Spool
 from ssppy.data.threads import chunk_rows, in_order, settings
 from ssppy.errors import DataError
 from ssppy.options import suggestion
@@ -33,8 +33,11 @@ class TextFiles(FileSource):
     """The first cells of a column set its type, and every later cell is held to it."""
 
     def __init__(self, files: Sequence[File], options: TextOptions) -> None:
-        self._spelling = options.spelling
-        self._parsers = [Parser(file, find_layout(file, options), self._spelling) for file in files]
+        layouts = [find_layout(file, options) for file in files]
+        # A file whose first numbers show no decimal mark has that of the others.
+        self._spelling = next((each.spelling for each in layouts if each.spelling.dec), layouts[0].spelling)
+        layouts = [each if each.spelling.dec else replace(each, spelling=self._spelling) for each in layouts]
+        self._parsers = list(map(Parser, files, layouts))
         super().__init__(files, [list(filter(None, parser.layout.names)) for parser in self._parsers])
         for name in options.as_text:
             if name not in self.columns:
@@ -71,8 +74,7 @@ class TextFiles(FileSource):
 
     def loaders(self, columns: Sequence[str]) -> Iterator[Loader]:
         with self.reading(columns):
-            batches = self._spooled(columns, progress=False).batches(columns)
-            yield from batch_loaders(batches, chunk_rows(len(columns)), _convert)
+            yield from self._spooled(columns, progress=False).loaders(columns)
         for file in self.files:
             file.check_unchanged()
 
@@ -91,10 +93,12 @@ class TextFiles(FileSource):
                 closing(self._parsed(columns)) as batches,
             ):
                 for batch in batches:
-                    spool.append(batch)
+                    for load in batch_loaders([batch], chunk_rows(len(columns)), _convert):
+                        spool.append(load())
                     for name, counts in seen.items():
                         counts.update(count_cells(batch.column(name), most=50))
                     advance(len(batch))
+            spool.flush()
             for name, counts in seen.items():
                 self._check_text(name, counts)
             self.known_rows = spool.rows
@@ -136,7 +140,7 @@ class TextFiles(FileSource):
         tasks = (
             partial(_attempt, parse, parser, block)
             for parser in self._parsers
-            for block in blocks(parser.file, parser.layout.start, parser.layout.sep)
+            for block in blocks(parser.file, parser.layout.encoding, parser.layout.start, parser.layout.sep)
         )
         with closing(tasks), closing(in_order(tasks)) as results:  # type: ignore[type-var]
             for file, parsed in results:
