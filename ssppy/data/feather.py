@@ -32,12 +32,14 @@ class FeatherFiles(ColumnarFiles):
 
 
 def _is_saved_stream(stream: pa.NativeFile) -> bool:
-    return stream.read_at(4, 0) == b"\xff\xff\xff\xff"
+    stream.seek(0)
+    start = stream.read(4)
+    stream.seek(0)
+    return start == b"\xff\xff\xff\xff"
 
 
 def _reader(
     stream: pa.NativeFile, fields: list[int] | None = None
 ) -> pa.ipc.RecordBatchFileReader | pa.ipc.RecordBatchStreamReader:
-    stream.seek(0)
     options = pa.ipc.IpcReadOptions(use_threads=thread_count() > 1, included_fields=fields)
     return (pa.ipc.open_stream if _is_saved_stream(stream) else pa.ipc.open_file)(stream, options=options)

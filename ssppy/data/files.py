@@ -66,7 +66,7 @@ class File:
             if suffix == "zip":
                 yield self._only_member(zipfile.ZipFile(stream))
             elif suffix == "xz":
-                yield lzma.LZMAFile(stream)
+                yield lzma.LZMAFile(stream)  # noqa: SIM115
             else:
                 codec = {"gz": "gzip", "bz2": "bz2", "zst": "zstd", "lz4": "lz4"}.get(suffix)
                 yield pa.input_stream(stream, codec, 1 << 20 if self.store else None)

@@ -92,7 +92,8 @@ class ParquetFiles(ColumnarFiles):
             return self._completed(own, stored, keys, part.position)
 
         joined = (batch for part in parts for batch in batches(part))
-        return batch_loaders(joined, step, partial(with_kind, self._kinds), start)
+        # Arrow cuts a batch short where a row group of text ends. This joins those under `step` rows.
+        return batch_loaders(joined, 2 * step - 1, partial(with_kind, self._kinds), start)
 
 
 def _group_sizes(metadata: pq.FileMetaData) -> list[int]:

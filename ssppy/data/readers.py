@@ -36,6 +36,10 @@ def as_series(values: Any) -> pd.Series:
     if isinstance(values, pd.Series):
         return values
     if hasattr(values, "to_pandas"):  # polars and Arrow
+        if str(getattr(values, "dtype", "")).startswith("Enum"):  # it declares levels, but not that they are ranked
+            return values.to_pandas().cat.as_unordered()
+        if str(getattr(values, "dtype", "")).startswith("Categorical"):  # it declares nothing
+            return values.cast(str).to_pandas()
         return values.to_pandas()
     if np.ma.is_masked(values):
         return pd.Series(values.data, dtype="boolean" if values.dtype == bool else None).mask(values.mask)

@@ -28,10 +28,6 @@ class Source:
         """What a stored result keeps of this source: where its files are. None if it is not files."""
         return None
 
-    @property
-    def picklable(self) -> bool:
-        return self.as_record() is not None
-
     def expecting(self, types: Mapping[str, ColumnType]) -> "Source":
         """The same rows. A source that has to infer its columns' types takes a hint from `types`."""
         return self

@@ -62,7 +62,7 @@ def test_names_are_neither_sql_nor_patterns():
 
 def test_a_query_that_gives_other_rows_each_time_is_run_once():
     connection = duckdb.connect()
-    query = connection.sql("select random() as x, x + random() as y from range(4000) order by random()")
+    query = connection.sql("select random() as x, random() as y from range(4000) order by random()")
     fit = ssppy.ssp_glm("y ~ x", query, 2000, 4000, "gaussian", rng=1)
     connection.close()
     pd.testing.assert_series_equal(fit.refine().coef, fit.refine().coef)

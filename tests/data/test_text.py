@@ -301,7 +301,7 @@ EUROPEAN = pd.DataFrame({"Größe": [0.25, 1500.5, -3.0], "Ort": ["Köln", "Zür
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16"])
-@pytest.mark.parametrize(("name", "sep"), [("d.csv", ";"), ("d.txt", "\t"), ("d.csv.zip", ";"), ("d.csv.xz", ";")])
+@pytest.mark.parametrize(("name", "sep"), [("d.csv", ";"), ("d.txt", "\t"), ("d.csv.zip", ";"), ("d.csv.gz", ";")])
 def test_european_files_read_from_a_bare_path(tmp_path, any_blocks, encoding, name, sep):
     EUROPEAN.to_csv(tmp_path / name, sep=sep, decimal=",", encoding=encoding, index=False)
     assert values(tmp_path / name) == values(EUROPEAN)
@@ -333,7 +333,7 @@ def test_a_mark_with_two_readings_is_settled_by_dec(saved):
     assert [values(scan(path, dec=dec))["x"] for dec in ",."] == [[900, 1500], [900, 1.5]]
 
 
-def test_a_zip_must_hold_one_whole_file(tmp_path):
+def test_zip_and_xz_must_hold_one_whole_file(tmp_path):
     with zipfile.ZipFile(path := tmp_path / "d.zip", "w") as archive:
         archive.writestr("a.csv", CLEAN)
         archive.writestr("b.csv", CLEAN)
@@ -341,6 +341,7 @@ def test_a_zip_must_hold_one_whole_file(tmp_path):
         values(path)
     for name in ["e.csv.zip", "e.csv.xz"]:
         mixed_frame().to_csv(path := tmp_path / name)
+        assert values(path) == values(mixed_frame())
         path.write_bytes(path.read_bytes()[:-40])
         with pytest.raises(DataError, match="cut off"):
             values(path)
