@@ -17,9 +17,9 @@ def is_text_type(stored: pa.DataType) -> bool:
 def clock_of(stored: pa.DataType) -> Clock | None:
     """As in R, a date counts days and a time counts seconds."""
     if pa.types.is_date(stored):
-        return Clock(DAY)
+        return Clock(DAY, is_span=False)
     if pa.types.is_timestamp(stored):
-        return Clock(1, stored.tz)
+        return Clock(1, stored.tz, is_span=False)
     return Clock(1, is_span=True) if pa.types.is_time(stored) or pa.types.is_duration(stored) else None
 
 

@@ -72,7 +72,7 @@ class Clock(NamedTuple):
 
     seconds: int  # in one unit: DAY for a date, and otherwise 1
     zone: str | None = None
-    is_span: bool = False  # a duration or a time of day, and not an instant counted from 1970
+    is_span: bool | None = None  # a duration or a time of day, not an instant; release 0.1.0 did not record it
 
     def __str__(self) -> str:
         if self.is_span:

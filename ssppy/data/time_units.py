@@ -16,7 +16,7 @@ _UTC = (None, "UTC", "Etc/UTC", "+00:00")  # a timestamp with no zone is read as
 def have_one_unit(left: Clock, right: Clock) -> bool:
     """Whether a number means the same time on both clocks."""
     same_origin = bool(left.zone and right.zone) or (left.zone in _UTC and right.zone in _UTC)
-    return same_origin and (left.seconds, left.is_span) == (right.seconds, right.is_span)
+    return same_origin and left.seconds == right.seconds and {left.is_span, right.is_span} != {False, True}
 
 
 def in_unit(values: np.ndarray, own: Clock, wanted: Clock) -> np.ndarray:

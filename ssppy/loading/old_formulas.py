@@ -14,7 +14,6 @@ from ssppy.data.column_types import ColumnType
 from ssppy.data.columns import Clock, Coded
 from ssppy.data.file_set import FileSet
 from ssppy.data.files import File
-from ssppy.data.text.blocks import first_bytes
 from ssppy.data.text.layout import TextOptions
 from ssppy.errors import DataError
 from ssppy.formula.contrasts import Contrast, as_contrast
@@ -144,8 +143,8 @@ def _text_files(old: Any) -> FileSet:
     has_header = bool(layout.header) or (None if len(names) == 1 else False)
     is_named_by_header = all(name.encode() in layout.header for name in names)
     if len(old.files) == 1:
-        with suppress(OSError, DataError):  # if the file is gone, it cannot be read anyway
-            skip = len(first_bytes(old.files[0], layout.start).splitlines()) - bool(layout.header)
+        with suppress(DataError), old.files[0].decompressed() as stream:  # a file that is gone cannot be read anyway
+            skip = len(stream.read(layout.start).splitlines()) - bool(layout.header)
             skip = skip if skip > 0 and has_header is not None else None
     col_names = None if is_named_by_header else names
     options = TextOptions(layout.sep, old.spelling.dec, has_header, skip, old.spelling.na_strings, col_names)
