@@ -98,10 +98,13 @@ def date_text(values: np.ndarray, clock: Clock) -> Coded:
     """Dates and times as ISO text in their own zone. As in R, midnight is written as the date alone."""
     codes, distinct = pd.factorize(number(values))
     instants = clock.to_pandas(np.floor(distinct) if clock.seconds == DAY else distinct)
-    return Coded(codes, tuple(map(level_text, instants))).distinct()
+    local = np.asarray(instants.tz_localize(None))
+    days = local.astype("M8[D]")
+    texts = days.astype(str).tolist() if np.all(days == local) else map(level_text, local.tolist())
+    return Coded(codes, tuple(texts)).distinct()
 
 
 def combine(*values: Any) -> list[Any]:
     """R's c()."""
     flat = [v for value in values for v in (value if np.ndim(value) or isinstance(value, set) else [value])]
-    return [v.item() if isinstance(v, np.generic) else v for v in flat]
+    return [v.item() if isinstance(v, np.generic) else v for v in flat if v is not None]

@@ -11,10 +11,19 @@ from ssppy.data.columns import sort_key
 from ssppy.formula.coercion import as_levels, combine, is_missing, is_text, level_text, logical, number
 
 EXACT_IN_DOUBLES = 2**53  # a double holds every whole number up to this
+_KEEP_IDS = "Store the column as text, or as integers with none missing"
 
 
 def is_integer(value: Any) -> bool:
     return value.dtype.kind in "iu" if isinstance(value, np.ndarray) else type(value) is int
+
+
+def refuse_rounded_ids(column: Any) -> None:
+    """Doubles in the range of 64-bit IDs have lost their last digits, which factor() and %% need."""
+    if isinstance(column, np.ndarray) and column.dtype == float and not np.dot(column, column) < 2.0**106:
+        size = np.abs(column)
+        if np.any((size > EXACT_IN_DOUBLES) & (size <= 2.0**64)):
+            raise ValueError(f"its values are doubles past 2^53, whose last digits are lost. {_KEEP_IDS}")
 
 
 def in_precision_of(column: Any, constant: Any) -> Any:
@@ -34,8 +43,8 @@ def in_precision_of(column: Any, constant: Any) -> Any:
         return float(column.dtype.type(constant)) if in_range else constant
     if is_integer(constant) and abs(constant) >= EXACT_IN_DOUBLES and np.any(column == float(constant)):
         raise ValueError(
-            f"these values are doubles, which cannot tell {constant} from the whole numbers beside it. Store the "
-            f"column as text, or as integers with none missing; or write {constant}.0 to compare in doubles"
+            f"these values are doubles, which cannot tell {constant} from the whole numbers beside it. "
+            f"{_KEEP_IDS}; or write {constant}.0 to compare in doubles"
         )
     return constant
 
@@ -85,7 +94,8 @@ def is_in(value: Any, table: Any) -> Any:
             possible = [entry for entry in table if is_integer(entry) and limits.min <= entry <= limits.max]
             return np.isin(value, np.array(possible, value.dtype))
         doubles = np.array(table, float)
-    return np.isin(number(value), doubles) | (is_missing(value) & has_missing)
+    found = np.isin(number(value), doubles)
+    return found | is_missing(value) if has_missing else found
 
 
 def logical_not(value: Any) -> Any:

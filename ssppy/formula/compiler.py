@@ -3,9 +3,8 @@
 import ast
 import builtins
 import functools
-import re
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Container, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -15,10 +14,11 @@ from formulaic.transforms.patsy_compat import PATSY_COMPAT_TRANSFORMS
 from ssppy.data.chunk import Chunk
 from ssppy.data.extended import Extended
 from ssppy.data.time_units import as_instant
-from ssppy.errors import DataError, FormulaError
+from ssppy.errors import FormulaError
 from ssppy.formula.column_statistics import ColumnStatistics
 from ssppy.formula.contrasts import BY_R_NAME, contrast_call
 from ssppy.formula.curves import CURVES
+from ssppy.formula.errors import ADD_A_COLUMN, errors_naming
 from ssppy.formula.factors import FACTORS, labelled
 from ssppy.formula.functions import OF_CONSTANTS, ROW_WISE
 from ssppy.formula.nodes import Call, Named, Node, TimeConstant
@@ -43,23 +43,6 @@ _OPERATORS: dict[type, str] = {
     ast.And: "&", ast.Or: "|", ast.Not: "!", ast.Invert: "!", ast.USub: "negate", ast.UAdd: "I",
 }  # fmt: skip
 _STAR_IMPORTED = ("math", "builtins", "statistics", "numpy", "formulaic", "patsy")
-_ELSEWHERE = "Compute it beforehand, and add it to the data as a column."
-
-
-@contextmanager
-def errors_naming(label: str) -> Iterator[None]:
-    """Raise any error of evaluation as a FormulaError that names `label`. As in R, log(-1) is missing, unwarned."""
-    try:
-        with np.errstate(all="ignore"):
-            yield
-    except (DataError, FormulaError):
-        raise
-    except (ValueError, TypeError, AttributeError, LookupError, ArithmeticError) as error:
-        # Python's messages about wrong arguments start with the name of a private function.
-        reason = re.sub(
-            r"^\w+\(\) ((?:got|takes|missing) .*)", rf"as ssppy has it, the function \1. {_ELSEWHERE}", str(error)
-        )
-        raise FormulaError(f"Cannot evaluate {label}: {reason.rstrip('.')}.") from error
 
 
 class Compiler:
@@ -113,23 +96,21 @@ class Compiler:
             case ast.Attribute(value, name):
                 return _attribute(self._compile(value), name)
             case ast.Subscript(ast.Call(ast.Name(name))) if name in _OF_CONSTANTS or name in _LEARNED:
-                raise ValueError(
-                    f"R counts the elements of {name}() from 1 and Python from 0, so write the one you mean"
-                )
+                raise ValueError(f"R indexes {name}() from 1 and Python from 0, so write the element itself")
             case ast.Subscript(value, key):
                 return self._constant(value)[self._constant(key)]
             case ast.Call() if _is_quoted_name(tree):
                 return self._look_up(tree.args[0].value)  # type: ignore[attr-defined]
             case ast.Call():
                 return self._call(tree)
-        raise ValueError(f"{ast.unparse(tree)} is not supported in a formula. {_ELSEWHERE}")
+        raise ValueError(f"{ast.unparse(tree)} is not supported in a formula. {ADD_A_COLUMN}")
 
     def _operand(self, tree: ast.expr) -> Any:
         return self._per_row(self._compile(tree), tree)
 
     def _constant(self, tree: ast.expr) -> Any:
         if isinstance(value := self._compile(tree), Node):
-            raise TypeError(f"{ast.unparse(tree)} is a column, where a constant is needed. {_ELSEWHERE}")
+            raise TypeError(f"{ast.unparse(tree)} is a column, where a constant is needed. {ADD_A_COLUMN}")
         return value
 
     def _operate(self, op: ast.AST, *operands: Any) -> Any:
@@ -150,9 +131,7 @@ class Compiler:
         return Call(name, tuple(operands), keywords, clock=clock)
 
     def _column(self, name: str) -> Node:
-        node = Named(name)
-        node.clock = self.source.with_vectors(self._head).clocks.get(name)
-        return node
+        return Named(name, self.source.with_vectors(self._head).clocks.get(name))
 
     def _look_up(self, name: str) -> Any:
         if column := known_prefix(name, self._columns):
@@ -170,22 +149,26 @@ class Compiler:
         name = function.id if isinstance(function, ast.Name) and not self._is_callers(function.id) else None
         if name in ROW_WISE:
             return self._row_wise(name, list(map(self._operand, tree.args)), self._keywords(tree, r_style=True))
-        if name == "C" and len(tree.args) > 1 and (short := f"contr.{getattr(tree.args[1], 'id', '')}") in BY_R_NAME:
-            tree = ast.Call(
-                function, [tree.args[0], ast.Constant(short), *tree.args[2:]], tree.keywords
-            )  # R's C(g, helmert)
-        if name in _LEARNED:
-            return self._learn(_LEARNED[name], tree.args, self._keywords(tree, r_style=True))
-        if isinstance(function, ast.Name) and (owner := known_prefix(function.id.rpartition(".")[0], self._columns)):
-            function = ast.Attribute(ast.Name(owner), function.id[len(owner) + 1 :])
-        arguments = tree.args
-        if isinstance(function, ast.Attribute) and isinstance(self._compile(function.value), Node):
-            arguments = [function.value, *arguments]
+        if name not in _LEARNED:
+            return self._python_call(tree)
+        arguments = list(tree.args)
+        if name == "C" and len(arguments) > 1 and (short := f"contr.{getattr(arguments[1], 'id', '')}") in BY_R_NAME:
+            arguments[1] = ast.Constant(short)  # R's C(g, helmert)
+        return self._learn(_LEARNED[name], arguments, self._keywords(tree, r_style=True))
+
+    def _python_call(self, tree: ast.Call) -> Any:
+        """A function from the caller's scope, or a method of a column, which is then its first argument."""
+        function, arguments, args = tree.func, tree.args, []
+        if isinstance(function, ast.Name) and (column := known_prefix(function.id.rpartition(".")[0], self._columns)):
+            function = ast.Attribute(ast.Name(column), function.id[len(column) + 1 :])
+        if isinstance(function, ast.Attribute) and isinstance(owner := self._compile(function.value), Node):
+            arguments, args = [function.value, *arguments], [owner]
             target, learned = pandas_method(function.attr), METHODS.get(function.attr)
         else:
             target = PythonObject.of(_text(function), self._callable(function))
             learned = next((ours for theirs, ours in NUMPY_FUNCTIONS.items() if theirs is target.value), None)
-        args, keywords = list(map(self._operand, arguments)), self._keywords(tree, r_style=False)
+        args += map(self._operand, tree.args)
+        keywords = self._keywords(tree, r_style=False)
         if learned and isinstance(args[0], Node):
             return self._learn(learned, arguments, keywords)
         given: dict[Any, Any] = dict[Any, Any](enumerate(args)) | keywords
@@ -195,7 +178,7 @@ class Compiler:
         return python_call(target, given, {key: _text(trees[key]) for key in given})
 
     def _is_callers(self, name: str) -> bool:
-        """`from math import log` or `from numpy import *` is not meant to replace R's functions."""
+        """Whether the caller's function replaces R's. One from `from math import log` or the like does not."""
         function = self.scope.get(name)
         library = str(getattr(function, "__module__", "numpy")).partition(".")[0]
         return callable(function) and library not in _STAR_IMPORTED
@@ -213,13 +196,14 @@ class Compiler:
         return {key.replace(".", "_").lower() if r_style else key: value for key, value in named.items()}
 
     def _learn(self, function: Callable[..., Any], arguments: list[ast.expr], keywords: dict[str, Any]) -> Any:
+        """Call a function that needs all rows. Each column is passed as its statistics, which terms share."""
         args = [self._operand(tree) if tree is arguments[0] else self._compile(tree) for tree in arguments]
         if not args or not isinstance(args[0], Node):
             raise TypeError("its first argument must be a column")
         for position, tree in enumerate(arguments):
             if isinstance(args[position], Node):
-                whole = ColumnStatistics(args[position], self.source, self.progress)
-                args[position] = self._statistics.setdefault(ast.dump(tree), whole)
+                statistics = ColumnStatistics(args[position], self.source, self.progress)
+                args[position] = self._statistics.setdefault(ast.dump(tree), statistics)
         return function(*map(plain, args), **{key: plain(value) for key, value in keywords.items()})
 
 
@@ -253,7 +237,7 @@ def _text(tree: ast.expr) -> str:
 
 def _attribute(owner: Any, name: str) -> Any:
     if isinstance(owner, Node):
-        raise AttributeError(f"a column has no attribute {name!r} here. {_ELSEWHERE}")
+        raise AttributeError(f"a column has no attribute {name!r} here. {ADD_A_COLUMN}")
     return getattr(owner, name)
 
 

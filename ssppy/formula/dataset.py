@@ -17,8 +17,9 @@ from ssppy.data.extended import Extended
 from ssppy.data.source import Source
 from ssppy.data.threads import single_threaded_blas
 from ssppy.errors import DataError, FormulaError, SsppyError
-from ssppy.formula.compiler import Compiler, columns_in, errors_naming
+from ssppy.formula.compiler import Compiler, columns_in
 from ssppy.formula.contrasts import as_contrast
+from ssppy.formula.errors import errors_naming
 from ssppy.formula.frame import SUBSET, WEIGHTS, Frame, Variables, shape_of
 from ssppy.formula.nodes import Named
 from ssppy.formula.python_objects import caller_scope

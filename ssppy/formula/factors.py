@@ -10,7 +10,7 @@ import numpy as np
 from ssppy.data.columns import Coded, LevelKind, as_coded
 from ssppy.formula.coercion import combine, date_text, is_logical, is_text, level_text, number
 from ssppy.formula.column_statistics import ColumnStatistics
-from ssppy.formula.comparisons import EXACT_IN_DOUBLES, in_precision_of, is_integer
+from ssppy.formula.comparisons import EXACT_IN_DOUBLES, in_precision_of, is_integer, refuse_rounded_ids
 from ssppy.formula.contrasts import contrast_of_c
 from ssppy.formula.nodes import Call, Node, operation
 from ssppy.formula.times import in_one_unit
@@ -20,6 +20,7 @@ _MAX_LEVELS = 1_000_000
 
 def _positions(value: Any, levels: Sequence[Hashable], strict: bool) -> np.ndarray:
     """Each row's position in `levels`, matched as text, or -1. With `strict`, a value outside them is an error."""
+    refuse_rounded_ids(value)
     coded = as_coded(value)
     position = {level_text(level): code for code, level in enumerate(levels)}
     codes = coded.look_up(np.array([position.get(level_text(v), -1) for v in coded.levels], np.intp), -1)
@@ -35,6 +36,7 @@ def _with_levels(value: Any, levels: list[Hashable], labels: list[Hashable], kin
 
 @operation("as.factor")
 def _sorted_factor(value: Any) -> Coded:
+    refuse_rounded_ids(value)
     coded = as_coded(value)
     return replace(coded, kind="sorted") if coded.kind in ("text", "logical") else coded
 

@@ -13,7 +13,7 @@ from ssppy.data.column_types import ColumnType
 from ssppy.data.columns import Coded
 from ssppy.errors import DataError
 from ssppy.formula.coercion import is_logical, is_missing, number
-from ssppy.formula.compiler import errors_naming
+from ssppy.formula.errors import errors_naming
 from ssppy.formula.nodes import Named, Node, Value
 from ssppy.formula.row_keys import combined, keys_of
 from ssppy.records import record

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from ssppy.formula.coercion import number
-from ssppy.formula.comparisons import EXACT_IN_DOUBLES, is_integer
+from ssppy.formula.comparisons import EXACT_IN_DOUBLES, is_integer, refuse_rounded_ids
 from ssppy.formula.nodes import operation
 
 _LONGEST_SEQUENCE = 10_000_000
@@ -43,6 +43,8 @@ def whole_division(function: np.ufunc, left: Any, right: Any) -> Any:
         and 0 < right <= np.iinfo(left.dtype).max
     ):
         return number(function(left, left.dtype.type(right)))
+    if function is np.mod:
+        refuse_rounded_ids(left)
     left, right = number(left), number(right)
     result = function(left, right)
     # R's Inf %/% 2 is Inf, and NumPy's is NaN.
@@ -83,13 +85,15 @@ def round_decimals(x: Any, digits: Any = 0) -> Any:
     if not digits:
         return np.rint(x)
     values, unit = np.atleast_1d(x), 10.0**digits if digits > 0 else 1 / 10.0**-digits
-    scaled = values * unit
-    rounded = np.rint(scaled)
+    excess = values * unit
+    rounded = np.rint(excess)
+    excess -= rounded
     # rint() is right unless the scaled value is near a half, or has more digits than that test can see.
-    doubtful = np.flatnonzero((np.abs(scaled - rounded) > 0.499) | (np.abs(scaled) > 1e12))
+    doubtful = np.flatnonzero((np.abs(excess, out=excess) > 0.499) | (rounded > 1e12) | (rounded < -1e12))
     rounded /= unit
-    size, lower = np.abs(values[doubtful]), np.floor(np.abs(scaled[doubtful]))
-    down, up = lower / unit, np.ceil(np.abs(scaled[doubtful])) / unit
+    size = np.abs(values[doubtful])
+    lower = np.floor(size * unit)
+    down, up = lower / unit, np.ceil(size * unit) / unit
     goes_down = (size - down < up - size) | ((size - down == up - size) & (lower % 2 == 0))
     is_beyond_doubles = np.isinf(size) | (digits + (np.frexp(size)[1] - 0.5) * np.log10(2) > 15)
     rounded[doubtful] = np.copysign(np.where(is_beyond_doubles, size, np.where(goes_down, down, up)), values[doubtful])
@@ -112,7 +116,9 @@ def missing_at_poles(function: np.ufunc, x: Any) -> Any:
 
 
 def _cdf(standard: np.ufunc, q: Any, location: Any, scale: Any, lower_tail: bool) -> Any:
-    return standard((number(q) - number(location)) / _signed_scale(scale, lower_tail))
+    location, scale = number(location), _signed_scale(scale, lower_tail)
+    is_standard = np.all(location == 0) and np.all(scale == 1)
+    return standard(number(q) if is_standard else (number(q) - location) / scale)
 
 
 def _inverse_cdf(standard: np.ufunc, p: Any, location: Any, scale: Any, lower_tail: bool) -> Any:

@@ -58,9 +58,10 @@ def test_long_integers_compare_exactly(dtype, condition, rows):
     assert kept(pd.DataFrame({"id": ids, "other": ids[::-1], "next": ids + 1}).astype(dtype), condition) == rows
 
 
-def test_a_long_integer_is_not_matched_with_a_double_near_it():
-    with pytest.raises(ssppy.FormulaError, match="cannot tell"):
-        kept({"id": np.array([ID, 1], float)}, f"id == {ID + 1}")
+@pytest.mark.parametrize("condition", [f"id == {ID + 1}", "id %% 2 == 1", "factor(id) == '1'"])
+def test_long_integers_that_became_doubles_are_refused(condition):
+    with pytest.raises(ssppy.FormulaError, match="doubles.*as text"):
+        kept({"id": np.array([ID, np.nan, ID + 1])}, condition)
 
 
 def test_dates_name_their_levels():
