@@ -16,8 +16,8 @@ from ssppy.inference.solver import Solver
 from ssppy.likelihoods.model import Model, Response
 from ssppy.matrix.basis import Basis, stacked
 from ssppy.matrix.block import Block
-from ssppy.solvers.maximum import Search, null_start
-from ssppy.solvers.newton import Derivatives
+from ssppy.solvers.maximum import Search, null_start, shortened
+from ssppy.solvers.newton import Derivatives, minimise
 from ssppy.solvers.objective import evaluate
 from ssppy.solvers.rows import Rows, predictors, stacked_gram
 
@@ -67,6 +67,7 @@ class Passes:
         with np.errstate(all="ignore"):
             return Derivatives(at.loss, self._mix.T @ at.gradient, self.mixed(at.hessian), at.unit, sums)
 
+    @np.errstate(all="ignore")
     def with_hessian_of(self, known: Derivatives, coef: np.ndarray) -> Derivatives:
         """A cheaper pass, for the loss and the gradient alone."""
         at = evaluate(self._model, self._rows, self._mix @ coef, order=1)
@@ -82,8 +83,8 @@ def fit_smooth(start: StartSample, cov_type: str) -> SmoothFit:
     if rows is sample:
         found = Search(model, sample, sample).maximum(null_start(model, sample))
     else:
-        search, tolerance = Search(model, rows, sample, passes), max(n * precision**2, 1e-9)
-        found = search.maximum(_approach(start, search, passes, tolerance), tolerance)
+        tolerance = max(n * precision**2, 1e-9)
+        found = Search(model, rows, sample, passes).maximum(_approach(start, passes, tolerance), tolerance)
     # The last pass came before the last step. Its sums serve if that step moved no predictor by much.
     unit = 1.0 if np.isfinite(model.longest_move) else np.abs(sample.eta(found.coef)).mean()
     is_current = rows is not sample and np.abs(predictors(sample.block, found.step)).max() <= 10 * precision * unit
@@ -102,12 +103,15 @@ def fit_smooth(start: StartSample, cov_type: str) -> SmoothFit:
     return SmoothFit(estimate, sums, scale)
 
 
-def _approach(start: StartSample, search: Search, passes: Passes, tolerance: float) -> np.ndarray:
+def _approach(start: StartSample, passes: Passes, tolerance: float) -> np.ndarray:
     """Coefficients from which one Newton step on all rows should be enough."""
     model, sample = start.model, start.sample
     coef = Solver(model).pilot(sample)
     if not start.spans:
         return coef
-    at = evaluate(model, sample, coef)
-    gain = min(1.0, 4 * len(coef) / len(sample))
-    return search.descend(coef, partial(passes.with_hessian_of, at), tolerance=tolerance / gain, max_steps=5).coef
+    objective, gain = partial(passes.with_hessian_of, evaluate(model, sample, coef)), 4 * len(coef) / len(sample)
+    # Where far rows that the sample lacks decide the fit, its Hessian misleads, and Newton's method takes over.
+    if not np.isfinite((at := objective(coef)).loss):
+        return null_start(model, sample)
+    shorten = partial(shortened, model, sample)
+    return minimise(objective, coef, at, shorten=shorten, tolerance=tolerance / gain, max_steps=5, max_cuts=1).coef

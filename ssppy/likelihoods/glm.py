@@ -70,6 +70,14 @@ class Glm(Model):
     def bounds(self) -> tuple[float, float]:
         return float(self._ends.min()), float(self._ends.max())
 
+    @cached_property
+    def is_concave(self) -> bool:
+        """Judged on a grid of means and responses."""
+        grid = special.expit(np.linspace(-8, 8, 9)) * min(self._mean_range[1], 100)
+        with np.errstate(all="ignore"):
+            terms = self._terms(self.link(grid), grid[:, None])
+        return self.canonical or bool(np.all(terms.observed >= -1e-9 * terms.expected))
+
     @property
     def longest_move(self) -> float:
         return np.inf if isinstance(self.link, PowerLink) else 10.0
@@ -232,7 +240,8 @@ class Tweedie(Glm):
             mu = np.exp(log_mu)
             return _through_link(mu - y * log_mu, y - mu, mu, mu, first, second)
         low, high = 1 - self.power, 2 - self.power
-        pull, push = y * np.exp(np.minimum(low * log_mu, 700)), np.exp(high * log_mu)
+        log_mu = np.maximum(log_mu, -600 / abs(low))  # so that 0 times mu ** low stays 0
+        pull, push = y * np.exp(low * log_mu), np.exp(high * log_mu)
         loss = (push / high if high else log_mu) - pull / low
         return _through_link(loss, pull - push, high * push - low * pull, push, first, second)
 

@@ -66,6 +66,11 @@ class Model:
         return False
 
     @property
+    def is_concave(self) -> bool:
+        """Whether the log-likelihood is concave in the predictors, so that it has one maximum at most."""
+        return True
+
+    @property
     def bounds(self) -> tuple[float, float]:
         """The range of the linear predictor in which the mean is valid."""
         return -np.inf, np.inf

@@ -46,15 +46,13 @@ class Bounds:
         """The coefficients nearest `target`, in the metric root @ root', that keep `room` inside the bounds."""
         for _ in range(_MOST_ROUNDS):
             coef = target
-            for _ in range(3):  # a second solve mends the first one's rounding
+            for _ in range(5):  # each solve mends the last one's rounding
                 short = self.limits + room + self.margin - self.normals @ coef
                 if short.max(initial=0) > self.margin / 2:
                     coef = coef + self._least_move(root, short)
-            if np.any(self.normals @ coef < self.limits):
-                break
             if not self.add_from(self.sample, coef, room):
-                return coef
-        raise self._infeasible()
+                break
+        return coef
 
     def step(self, coef: np.ndarray, at: Derivatives) -> np.ndarray:
         # A row's loss can be linear up to its bound, which may leave the Hessian singular.
@@ -65,36 +63,33 @@ class Bounds:
     def inside(self, start: np.ndarray) -> np.ndarray:
         """A start near this one that is clear of the bounds if it can be, since Newton leaves a pole only slowly."""
         root = DampedInverse(self.sample.gram, 1e-12).root
-        for _ in range(_MOST_ROUNDS):
-            try:
-                coef = self._nearest(root, start, 0.02 * self.typical)
-            except FitError:
-                coef = self._nearest(root, start, self.margin)
-            if self.rows is self.sample or not self.add_violated(coef):
-                return coef
-        raise self._infeasible()
+        for room in (0.02 * self.typical, self.margin):
+            for _ in range(_MOST_ROUNDS):
+                coef = self._nearest(root, start, room)
+                if np.any(self.normals @ coef <= self.limits):
+                    break
+                if self.rows is self.sample or not self.add_violated(coef):
+                    return coef
+        low, high = self.model.bounds
+        raise FitError(
+            f"No coefficients keep every row's linear predictor between {low:g} and {high:g}, as this model needs "
+            f"({self.model.describe()}). Does the formula need an intercept?"
+        )
 
     def _least_move(self, root: np.ndarray, short: np.ndarray) -> np.ndarray:
-        """The d with normals @ d >= short and the least |root' d|: Lawson and Hanson's least-distance programme."""
+        """The d with normals @ d >= short and the least |root' d|, or 0 if there is none.
+
+        This is Lawson and Hanson's least-distance programme.
+        """
         normals = linalg.solve_triangular(root, self.normals.T, lower=True)
-        lengths = np.linalg.norm(normals, axis=0)
-        if np.any((lengths == 0) & (short > 0)):
-            raise self._infeasible()
-        system = np.vstack([normals, short])[:, lengths > 0] / lengths[lengths > 0]
+        system = np.vstack([normals, short]) / np.maximum(np.linalg.norm(normals, axis=0), 1e-100)
         unit = system[-1].max()
         system[-1] /= unit
         goal = np.eye(len(system))[-1]
         residual = system @ optimize.nnls(system, goal, maxiter=30 * max(system.shape))[0] - goal
         if residual[-1] > -1e-13:
-            raise self._infeasible()
+            return np.zeros(len(root))
         return linalg.solve_triangular(root.T, -residual[:-1] * unit / residual[-1])
-
-    def _infeasible(self) -> FitError:
-        low, high = self.model.bounds
-        return FitError(
-            f"No coefficients keep every row's linear predictor between {low:g} and {high:g}, as this model needs "
-            f"({self.model.describe()}). Does the formula need an intercept?"
-        )
 
 
 def _outside(

@@ -68,6 +68,18 @@ class Search:
         )
 
     def maximum(self, start: np.ndarray, tolerance: float = 1e-9) -> Maximum:
+        """A likelihood that is not concave can have one maximum that fits a far row, and one that gives it up."""
+        found = self._local_maximum(start, tolerance)
+        if self.model.is_concave or (near := _without_far_rows(self.sample)) is None:
+            return found
+        try:
+            start = Search(self.model, near, near).descend(null_start(self.model, near), tolerance=1e-3).coef
+            other = self._local_maximum(start, tolerance)
+        except FitError:
+            return found
+        return other if other.at.loss < found.at.loss - 1e-3 * found.at.unit else found
+
+    def _local_maximum(self, start: np.ndarray, tolerance: float) -> Maximum:
         solution, flat = self.descend(start, tolerance=tolerance), np.empty((len(start), 0))
         if separation := find_separation(self.model, self.rows, self.sample, solution.coef):
             if (flat := separation.flat).shape[1] == len(start):
@@ -85,6 +97,15 @@ class Search:
             )
         on_edge = self.bounds is not None and self.bounds.is_on_edge(solution.coef)
         return Maximum(solution.coef, solution.at, solution.step, flat, on_edge)
+
+
+def _without_far_rows(sample: Sample) -> Sample | None:
+    """The rows whose numeric columns are all within 20 times their usual distance from the median, if not all are."""
+    numeric = sample.block.dense[1:]
+    distances = np.abs(numeric - np.median(numeric, axis=1, keepdims=True))
+    usual = np.quantile(distances, 0.75, axis=1, keepdims=True)
+    near = np.flatnonzero(((distances <= 20 * usual) | (usual == 0)).all(axis=0))
+    return None if len(near) == len(sample) else Sample(sample.basis, sample.block.take(near), sample.observed.at(near))
 
 
 def _held(objective: Objective, flat: np.ndarray, coef: np.ndarray) -> Derivatives:

@@ -41,6 +41,7 @@ class Solution(NamedTuple):
     settled: bool  # whether the Hessian has stopped shrinking, as it does not where coefficients run off
 
 
+@np.errstate(all="ignore")
 def minimise(
     objective: Objective,
     start: np.ndarray,
@@ -50,15 +51,16 @@ def minimise(
     constraints: Constraints | None = None,
     tolerance: float = 1e-9,
     max_steps: int = 200,
+    max_cuts: int = 60,
     until_settled: bool = False,
 ) -> Solution:
     """Minimise from `start`, where the objective is `at` and finite.
 
     It converges when the next step's squared length in standard errors is under `tolerance`, and takes that step.
     One far row can make the Hessian so large that a long way looks short; `until_settled` goes on until it is past.
-    `shorten(coef, step)` may cut a step down before it costs an evaluation.
+    `shorten(coef, step)` may cut a step down before it costs an evaluation, and the line search `max_cuts` times more.
     """
-    coef, step, log_det, settled = start, np.zeros_like(start), -np.inf, True
+    coef, step, log_det, settled = start, np.zeros_like(start), np.inf if until_settled else -np.inf, True
     for _ in range(max_steps):
         factor = DampedInverse(at.hessian)
         log_det, settled = factor.log_det(), factor.log_det() > log_det - 0.5
@@ -74,7 +76,7 @@ def minimise(
             least_slope = 0 if until_settled else tolerance * at.unit
             step, trial = _lengthened(objective, shorten, coef, step, at, trial, least_slope)
         else:
-            for _ in range(60):
+            for _ in range(max_cuts):
                 step = step * _shrinkage(trial, at, step)
                 if _is_lower(trial := objective(coef + step), at, step):
                     break
