@@ -4,6 +4,7 @@ The start sample's fit comes first. A step with its Hessian and the gradient of 
 sqrt(p / n) for n sampled rows. Newton's method finishes, and its last pass also sums what the covariance needs.
 """
 
+from ssppy.solvers.damped import solve
 from functools import partial
 from typing import NamedTuple
 
@@ -103,15 +104,18 @@ def fit_smooth(start: StartSample, cov_type: str) -> SmoothFit:
     return SmoothFit(estimate, sums, scale)
 
 
+@np.errstate(all="ignore")
 def _approach(start: StartSample, passes: Passes, tolerance: float) -> np.ndarray:
     """Coefficients from which one Newton step on all rows should be enough."""
     model, sample = start.model, start.sample
     coef = Solver(model).pilot(sample)
     if not start.spans:
         return coef
-    objective, gain = partial(passes.with_hessian_of, evaluate(model, sample, coef)), 4 * len(coef) / len(sample)
+    own, gain = evaluate(model, sample, coef), 4 * len(coef) / len(sample)
+    objective = partial(passes.with_hessian_of, own._replace(unit=own.unit / start.weights.mean()))
     # Where far rows that the sample lacks decide the fit, its Hessian misleads, and Newton's method takes over.
-    if not np.isfinite((at := objective(coef)).loss):
+    at = objective(coef)
+    if not (np.isfinite(at.loss) and at.gradient @ solve(at.hessian, at.gradient) < at.unit * start.counts.n):
         return null_start(model, sample)
     shorten = partial(shortened, model, sample)
     return minimise(objective, coef, at, shorten=shorten, tolerance=tolerance / gain, max_steps=5, max_cuts=1).coef

@@ -38,9 +38,14 @@ class Basis:
         """Columns of mean 0 and variance 1 on `frame`. With no intercept they are scaled, not centred."""
         shares = np.full(len(frame), 1 / len(frame)) if weights is None else weights / weights.sum()
         basis, centred = cls.original(design), design.variables.intercept
+        columns = design.evaluate(frame)[0]
+        # A far row would set a column's mean and variance, and cost the other rows their digits.
+        bulk = _bulk(columns) if columns else np.empty((0, 1))
+        widest = np.where(bulk[:, -1] > bulk[:, 0], 1e3 * (bulk[:, -1] - bulk[:, 0]), np.inf)
         if centred:
-            shift = [_centre(x, shares) for x in design.evaluate(frame)[0]]
-            basis = replace(basis, shift=np.array(shift, float))
+            # Clipping makes a constant column exactly zero, so that it is seen to be aliased.
+            means = np.array([np.clip(shares @ x, x.min(), x.max()) for x in columns], float)
+            basis = replace(basis, shift=np.where(np.abs(means - bulk[:, 0]) > widest, bulk.mean(axis=1), means))
         gram = basis.block(frame).gram(shares)
         mean = np.where(np.arange(len(gram)) > 0, gram[0], 0) if centred else np.zeros(len(gram))
         mix, numeric = design.expansion(), slice(1, 1 + len(design.numeric))
@@ -49,6 +54,7 @@ class Basis:
         spread = np.sqrt(np.where(variance > 1e-11 * np.diag(gram), variance, np.inf))
         mean[np.isinf(spread)] = 0
         spread[np.isinf(spread)] = 1
+        spread[design.numeric_columns] = np.minimum(spread[design.numeric_columns], widest)
         to_original = np.eye(len(gram))
         to_original[0] -= mean + basis.shift @ mix[numeric]
         mix[0] -= mean
@@ -122,9 +128,7 @@ def _compact(matrix: Any) -> Any:
     return sparse.csr_array(matrix) if matrix.shape[0] > 64 else as_dense(matrix)
 
 
-def _centre(x: np.ndarray, shares: np.ndarray) -> float:
-    """The mean; or the mean of the middle half, where far rows drag the mean off and would cost the others' digits."""
-    # Clipping makes a constant column exactly zero, so that it is seen to be aliased.
-    mean, some = np.clip(shares @ x, x.min(), x.max()), np.sort(x[:: len(x) // 64 + 1])
-    middle = some[len(some) // 4 : len(some) - len(some) // 4].astype(float)
-    return middle.mean() if abs(mean - middle[0]) > 1e3 * (middle[-1] - middle[0]) > 0 else mean
+def _bulk(columns: list[np.ndarray]) -> np.ndarray:
+    """The middle half of some values of each column, sorted."""
+    some = np.sort(np.array([x[:: len(x) // 64 + 1] for x in columns], float, ndmin=2))
+    return some[:, some.shape[1] // 4 : some.shape[1] - some.shape[1] // 4]

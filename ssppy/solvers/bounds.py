@@ -12,7 +12,7 @@ from scipy import linalg, optimize
 from ssppy.errors import FitError
 from ssppy.likelihoods.model import Model, Response
 from ssppy.matrix.block import Block
-from ssppy.solvers.damped import DampedInverse
+from ssppy.solvers.damped import DampedInverse, solve
 from ssppy.solvers.newton import Derivatives
 from ssppy.solvers.rows import Rows, Sample, lowest_rows, predictors
 
@@ -25,7 +25,9 @@ class Bounds:
     def __init__(self, model: Model, sample: Sample, rows: Rows) -> None:
         self.model, self.sample, self.rows = model, sample, rows
         # The typical predictor's distance from the bounds sets the scale.
-        self.typical = float(np.abs(model.null_predictor(sample.observed) - model.bounds).min()) or 1.0
+        null = model.null_predictor(sample.observed)
+        self.typical = float(np.abs(null - model.bounds).min()) or 1.0
+        self._ridge = 1e-6 * model.curvature(null[None]).item() * sample.weights.mean()
         self.margin = 1e-9 * self.typical  # so that a bound survives rounding in the user's own columns
         self.normals, self.limits = np.empty((0, len(sample.basis))), np.empty(0)
 
@@ -42,30 +44,28 @@ class Bounds:
     def is_on_edge(self, coef: np.ndarray) -> bool:
         return bool(np.any(self.normals @ coef - self.limits < 100 * self.margin))
 
-    def _nearest(self, root: np.ndarray, target: np.ndarray, room: float) -> np.ndarray:
-        """The coefficients nearest `target`, in the metric root @ root', that keep `room` inside the bounds."""
+    def _best(self, factor: DampedInverse, coef: np.ndarray, gradient: np.ndarray, room: float) -> np.ndarray:
+        """The optimum of the quadratic about `coef` that keeps the sample and the known rows `room` inside the bounds."""
         for _ in range(_MOST_ROUNDS):
-            coef = target
-            for _ in range(5):  # each solve mends the last one's rounding
-                short = self.limits + room + self.margin - self.normals @ coef
-                if short.max(initial=0) > self.margin / 2:
-                    coef = coef + self._least_move(root, short)
-            if not self.add_from(self.sample, coef, room):
+            best = coef + self._move(factor, gradient, self.limits + room + self.margin - self.normals @ coef)
+            for _ in range(3):  # each solve mends the last one's rounding
+                if (short := self.limits + room + self.margin - self.normals @ best).max(initial=0) > self.margin / 2:
+                    best = best + self._move(factor, np.zeros_like(coef), short)
+            if not self.add_from(self.sample, best, room):
                 break
-        return coef
+        return best
 
     def step(self, coef: np.ndarray, at: Derivatives) -> np.ndarray:
         # A row's loss can be linear up to its bound, which may leave the Hessian singular.
-        gram = self.sample.gram
-        factor = DampedInverse(at.hessian + 1e-10 * abs(np.trace(at.hessian)) / np.trace(gram) * gram)
-        return self._nearest(factor.root, coef + factor.solve(at.gradient), self.margin) - coef
+        factor = DampedInverse(at.hessian + self._ridge * np.eye(len(coef)))
+        return self._best(factor, coef, at.gradient, self.margin) - coef
 
     def inside(self, start: np.ndarray) -> np.ndarray:
         """A start near this one that is clear of the bounds if it can be, since Newton leaves a pole only slowly."""
-        root = DampedInverse(self.sample.gram, 1e-12).root
+        factor = DampedInverse(self.sample.gram, 1e-12)
         for room in (0.02 * self.typical, self.margin):
             for _ in range(_MOST_ROUNDS):
-                coef = self._nearest(root, start, room)
+                coef = self._best(factor, start, np.zeros_like(start), room)
                 if np.any(self.normals @ coef <= self.limits):
                     break
                 if self.rows is self.sample or not self.add_violated(coef):
@@ -76,20 +76,26 @@ class Bounds:
             f"({self.model.describe()}). Does the formula need an intercept?"
         )
 
-    def _least_move(self, root: np.ndarray, short: np.ndarray) -> np.ndarray:
-        """The d with normals @ d >= short and the least |root' d|, or 0 if there is none.
+    def _move(self, factor: DampedInverse, gradient: np.ndarray, short: np.ndarray) -> np.ndarray:
+        """The d with normals @ d >= short that minimises d'Hd / 2 - gradient @ d, if there is one.
 
-        This is Lawson and Hanson's least-distance programme.
+        Lawson and Hanson's least-distance programme finds the active constraints. The step is then solved on those,
+        which keeps its digits when the unconstrained step is far longer.
         """
-        normals = linalg.solve_triangular(root, self.normals.T, lower=True)
-        system = np.vstack([normals, short]) / np.maximum(np.linalg.norm(normals, axis=0), 1e-100)
-        unit = system[-1].max()
-        system[-1] /= unit
-        goal = np.eye(len(system))[-1]
-        residual = system @ optimize.nnls(system, goal, maxiter=30 * max(system.shape))[0] - goal
-        if residual[-1] > -1e-13:
-            return np.zeros(len(root))
-        return linalg.solve_triangular(root.T, -residual[:-1] * unit / residual[-1])
+        free = factor.solve(gradient)
+        if (beyond := short - self.normals @ free).max(initial=0) <= 0:
+            return free
+        normals = linalg.solve_triangular(factor.root, self.normals.T, lower=True)
+        system = np.vstack([normals, beyond]) / np.maximum(np.linalg.norm(normals, axis=0), 1e-100)
+        system[-1] /= system[-1].max()
+        active = optimize.nnls(system, np.eye(len(system))[-1], maxiter=30 * max(system.shape))[0] > 0
+        lengths = np.maximum(np.linalg.norm(self.normals[active], axis=1), 1e-100)
+        units = self.normals[active] / lengths[:, None]
+        onto, along = linalg.lstsq(units, short[active] / lengths)[0], linalg.null_space(units)
+        if not along.size:
+            return onto
+        rooted = factor.root.T @ along
+        return onto + along @ solve(rooted.T @ rooted, along.T @ gradient - rooted.T @ (factor.root.T @ onto))
 
 
 def _outside(

@@ -66,6 +66,8 @@ def minimise(
         log_det, settled = factor.log_det(), factor.log_det() > log_det - 0.5
         step = constraints.step(coef, at) if constraints else factor.solve(at.gradient)
         is_small = at.gradient @ step <= tolerance * at.unit or np.abs(step).max() <= 1e-14 * np.abs(coef).max()
+        if at.gradient @ step < -1e-2 * at.unit:  # the constrained step was lost to rounding
+            break
         if is_small and (settled or not until_settled):
             return Solution(coef + shorten(coef, step), at, step, True, settled)
         step = shorten(coef, step)

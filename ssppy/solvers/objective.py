@@ -13,6 +13,7 @@ from ssppy.solvers.rows import Rows, predictors, stacked_gradient, stacked_gram
 
 # More sums for the same pass, from a block, its response, its predictors and its scores.
 Extra = Callable[[Block, Response, np.ndarray, np.ndarray], Any]
+_LARGEST_LOSS = 1e250  # beyond it the likelihoods clip their exponents
 
 
 def evaluate(model: Model, rows: Rows, coef: np.ndarray, order: int = 2, extra: Extra | None = None) -> Derivatives:
@@ -20,7 +21,7 @@ def evaluate(model: Model, rows: Rows, coef: np.ndarray, order: int = 2, extra: 
     with np.errstate(all="ignore"):
         loss, gradient, hessian, spread, curvature, more = rows.fold(partial(_sums, model, coef, order, extra))
         unit = spread / max(curvature, 1e-300)
-    finite = np.isfinite(loss) and np.isfinite(gradient).all() and np.isfinite(hessian).all()
+    finite = abs(loss) < _LARGEST_LOSS and np.isfinite(gradient).all() and np.isfinite(hessian).all()
     return Derivatives(loss if finite else np.inf, gradient, hessian, unit, more)
 
 

@@ -5,7 +5,7 @@ rise are those whose loss has all but vanished: the rows in doubt. So the direct
 other rows, and a linear programme on the rows in doubt proves that it exists, or that it does not.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -14,10 +14,11 @@ from scipy import linalg, optimize, sparse
 from ssppy.errors import FitError
 from ssppy.likelihoods.model import Model, Response
 from ssppy.matrix.block import Block
-from ssppy.matrix.rank import is_well_conditioned, square_root
+from ssppy.matrix.basis import Basis, stacked
 from ssppy.solvers.rows import Rows, Sample, lowest_rows, predictors, stacked_gram
 
 _IN_DOUBT = 1e-5  # a weighted slope of the loss under this share of the mean weight
+_SINGULAR = 1e-13  # the share of a squared length that is rounding error
 _ZERO = 1e-9  # a margin's rate of change, as a share of the lengths of the row and of the direction
 
 
@@ -35,7 +36,9 @@ def find_separation(model: Model, rows: Rows, sample: Sample, coef: np.ndarray) 
     least = _IN_DOUBT * (sample.weights.mean() if rows is sample else sample.weights.min())
     doubt = _Doubt(model, coef, least)
     with np.errstate(all="ignore"):
-        flat = doubt.null_space(sample, only_in_doubt=rows is sample)
+        if rows is sample and not sample.fold(doubt.in_doubt).any():
+            return None
+        flat = doubt.null_space(sample)
         if flat.size and rows is not sample:
             flat = doubt.null_space(rows)
         return _by_programme(doubt, rows, flat)
@@ -56,16 +59,20 @@ class _Doubt:
         squares = self.model.margin_squares(~self.in_doubt(block, response), response.y)
         return stacked_gram(block, squares if response.weights is None else squares * (response.weights > 0))
 
-    def null_space(self, rows: Rows, only_in_doubt: bool = False) -> np.ndarray:
-        """The directions that move no margin but those in doubt."""
-        if (only_in_doubt and not rows.fold(self.in_doubt).any()) or is_well_conditioned(gram := rows.fold(self._gram)):
-            return np.empty((len(self.coef), 0))
-        # Centring leaves rounding error in a column that is 0 on these rows.
-        lengths = np.sqrt(np.maximum(np.diag(gram), 0))
-        used = lengths > 1e-6 * np.median(lengths)
-        root = square_root(gram * np.outer(used, used))
-        scales = np.where(used, lengths, 1.0)
-        return np.linalg.qr(linalg.null_space(root / scales, 1e-9) / scales[:, None])[0]
+    def null_space(self, rows: Rows) -> np.ndarray:
+        """The directions that move no margin but those in doubt, as orthonormal columns."""
+        basis = rows.basis
+        mix, z = stacked(basis.mix, self.model.k), Basis.of_z(basis.design, basis.shift, basis.rotation)
+        on_z = rows.in_basis(z).fold(replace(self, coef=mix @ self.coef)._gram)
+        # A column's rounding error is in proportion to its length before any cancellation.
+        lengths = abs(mix).T @ np.sqrt(np.maximum(np.diag(on_z), 0))
+        lengths[lengths == 0] = 1
+        cosines = mix.T @ (mix.T @ on_z).T / lengths / lengths[:, None]
+        root, order, rank, _ = linalg.lapack.dpstrf(cosines, tol=_SINGULAR)
+        null = np.empty((len(order), len(order) - rank))
+        null[order[:rank] - 1] = -linalg.solve_triangular(root[:rank, :rank], root[:rank, rank:]) if rank else 0
+        null[order[rank:] - 1] = np.eye(len(order) - rank)
+        return np.linalg.qr(null / lengths[:, None])[0]
 
     def _moved(self, flat: np.ndarray, block: Block, response: Response) -> tuple[np.ndarray, np.ndarray]:
         """The margins in doubt that `flat` can move: their values, and their rates along each of its columns."""
