@@ -111,7 +111,7 @@ class Influence:
         bread = covariance(hessian, flat)
         leverage = _leverage(PairForms(sample.basis, bread), sample.block, scores, curvature)
         shrunk = (1 - np.clip(leverage, 0, _MOST_SAMPLED_LEVERAGE)) ** leverage_power
-        return cls(sample, bread, flat, response.weighted(scores) / sampling_weights / np.sqrt(shrunk), room < 1e-7)
+        return cls(sample, bread, flat, response.weighted(scores) / sampling_weights / np.sqrt(shrunk), room < 1e-5)
 
     def cov(self, factor: np.ndarray | float = 1.0, other: "Influence | None" = None) -> np.ndarray:
         """The sum over rows of `factor` times this influence times the other's, transposed."""

@@ -42,12 +42,14 @@ class Bounds:
         return self.add_from(self.rows, coef, self.margin)
 
     def is_on_edge(self, coef: np.ndarray) -> bool:
-        return bool(np.any(self.normals @ coef - self.limits < 100 * self.margin))
+        return bool(np.any(self.normals @ coef - self.limits < 1e-5 * self.typical))
 
     def _best(self, factor: DampedInverse, coef: np.ndarray, gradient: np.ndarray, room: float) -> np.ndarray:
-        """The optimum of the quadratic about `coef` that keeps the sample and the known rows `room` inside the bounds."""
+        """The optimum of the quadratic about `coef` that keeps the sampled and known rows `room` inside the bounds."""
         for _ in range(_MOST_ROUNDS):
-            best = coef + self._move(factor, gradient, self.limits + room + self.margin - self.normals @ coef)
+            # A row goes most of the way to its bound at a time, since its loss may have a pole there.
+            slack = self.normals @ coef - self.limits
+            best = coef + self._move(factor, gradient, np.maximum(room + self.margin - slack, -0.99 * slack))
             for _ in range(3):  # each solve mends the last one's rounding
                 if (short := self.limits + room + self.margin - self.normals @ best).max(initial=0) > self.margin / 2:
                     best = best + self._move(factor, np.zeros_like(coef), short)

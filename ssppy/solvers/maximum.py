@@ -74,6 +74,8 @@ class Search:
             return found
         try:
             start = Search(self.model, near, near).descend(null_start(self.model, near), tolerance=1e-3).coef
+            if found.at.loss + 10 * abs(found.at.loss) < self.objective(start).loss < np.inf:
+                return found
             other = self._local_maximum(start, tolerance)
         except FitError:
             return found
