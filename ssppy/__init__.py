@@ -12,6 +12,7 @@ from ssppy.designs.optimal_design import OptimalDesign
 from ssppy.designs.result import DesignFit, Selection
 from ssppy.designs.ssp_lm import ssp_lm
 from ssppy.errors import DataError, FitError, FormulaError, SsppyError, SsppyWarning
+from ssppy.exact.anova import anova
 from ssppy.exact.glm import glm
 from ssppy.exact.result import ExactFit
 from ssppy.loading.load import load
@@ -53,6 +54,7 @@ __all__ = [
     "SsppyError",
     "SsppyWarning",
     "SubsampleFit",
+    "anova",
     "compare",
     "coreset",
     "d_optimal_design",

@@ -17,5 +17,9 @@ class FitError(SsppyError):
     """The model has no usable fit on these rows."""
 
 
+class NotAvailableError(SsppyError, AttributeError):
+    """This result lacks a member that others have. `hasattr` is False for it."""
+
+
 class SsppyWarning(UserWarning):
     """Root of every warning that ssppy gives."""

@@ -6,12 +6,16 @@ from typing import Any
 import numpy as np
 
 from ssppy.data.chunk import Chunk
+from ssppy.data.source import add
+from ssppy.exact.goodness import smooth_statistics
 from ssppy.exact.online_glm import quadratic_of
+from ssppy.exact.response_totals import totalling
 from ssppy.exact.result import ExactFit
-from ssppy.exact.smooth import fit_smooth
+from ssppy.exact.smooth import fit_smooth, with_theta
 from ssppy.exact.start_sample import draw_start_sample
 from ssppy.exact.variance_check import CheckRows, picking_check_rows
 from ssppy.formula.dataset import Dataset
+from ssppy.formula.shared_pass import Fold, together
 from ssppy.inference.sandwich import meat_of_rows, with_sandwich
 from ssppy.inference.solver import NonSmoothSolver, Solver
 from ssppy.likelihoods.glm import Glm
@@ -23,25 +27,28 @@ def fit_all_rows(dataset: Dataset, solver: Solver, cov_type: str, call: str) -> 
     """Call it while `dataset` is being read. A loss that is not smooth always gets the sandwich."""
     if solver.model.is_linear:
         return _least_squares(dataset, solver, cov_type, call)
-    start = draw_start_sample(dataset, solver.model)
+    start, near = with_theta(draw_start_sample(dataset, solver.model))
     model, counts, solver = start.model, start.counts, replace(solver, model=start.model)
     fields: dict[str, Any] = {"model": model, "solver": solver, "dataset": start.dataset, "model_call": call}
     fields |= {"counts": counts, "nobs": counts.n, "n_incomplete": counts.n_incomplete}
     if isinstance(solver, NonSmoothSolver):
         return ExactFit(estimate=solver.fit_all(start.rows, start.sample, counts.n), cov_type="HC0", **fields)
-    estimate, sums, scale = fit_smooth(start, cov_type)
+    estimate, sums, scale, loss = fit_smooth(start, cov_type, near)
+    fields["statistics"] = smooth_statistics(start, loss, sums.n, len(estimate.coef), scale)
+    fields["check_rows"] = CheckRows.thinned(start.frame, start.weights)
     if isinstance(model, Glm):
         fields["reduced"] = quadratic_of(estimate.basis, counts, estimate.coef, sums.information, sums.pearson)
-        fields["check_rows"] = CheckRows.thinned(start.frame, start.weights)
     df_resid = estimate.cluster_df or (sums.n - len(estimate.coef) if model.has_dispersion else None)
     return ExactFit(estimate=estimate, cov_type=cov_type, df_resid=df_resid, scale=scale, **fields)
 
 
 def _least_squares(dataset: Dataset, solver: Solver, cov_type: str, call: str) -> ExactFit:
-    reduced, chunks = exact_factor(dataset, keep=picking_check_rows(dataset))
+    shared = together(Fold(picking_check_rows(dataset), add), totalling(solver.model))
+    reduced, (chunks, totals) = exact_factor(dataset, shared=shared)
     dataset, rows = dataset.with_missing_only_in(reduced.level_counts.missing), Chunk.concatenate(chunks)
     check_rows = CheckRows(rows, np.ones(len(rows)))
-    fit = ExactFit.of_reduced(solver, reduced, dataset=dataset, model_call=call, check_rows=check_rows)
+    fields = {"dataset": dataset, "model_call": call, "check_rows": check_rows}
+    fit = ExactFit.of_reduced(solver, reduced, (totals.fingerprint, totals.constant), **fields)
     if cov_type == "nonrobust" or not (fit.df_resid or cov_type == "cluster"):
         return fit
     # The fit's columns are orthonormal, so the bread is the identity.

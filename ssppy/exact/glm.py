@@ -37,6 +37,7 @@ def glm(
     family : str or statsmodels family
         As in R: "gaussian", "binomial", "poisson", "Gamma", "inverse.gaussian", "quasibinomial", "quasipoisson",
         "tweedie(1.5)" or "negative.binomial(2)", with any link, as in "binomial(link='probit')".
+        Plain "negative.binomial" estimates theta, as ``MASS::glm.nb`` does.
     weights : str or array_like, optional
         Prior weights: a column's name, an expression, or a value for each row.
     cluster : str, array_like or list, optional

@@ -10,18 +10,24 @@ import pandas as pd
 
 from ssppy.bayes.likelihood import GaussianLikelihood
 from ssppy.bayes.posterior import posterior_of
-from ssppy.errors import FitError, SsppyError
+from ssppy.errors import FitError, NotAvailableError, SsppyError
 from ssppy.exact import online_glm
+from ssppy.exact.fingerprint import Fingerprint
+from ssppy.exact.goodness import linear_statistics
+from ssppy.exact.nesting import Spread, spreads_of
+from ssppy.exact.response_totals import totalling
 from ssppy.exact.variance_check import CheckRows
 from ssppy.formula.dataset import Dataset, other_data
 from ssppy.formula.level_counts import LevelCounts
 from ssppy.inference.estimate import Estimate
-from ssppy.inference.solver import Solver
+from ssppy.inference.solver import NonSmoothSolver, Solver
 from ssppy.likelihoods.binomial import Binomial
+from ssppy.likelihoods.glm import NegativeBinomial
 from ssppy.likelihoods.model import Model
 from ssppy.options import public
 from ssppy.records import NEVER_STORED, record
 from ssppy.results.fit import Fit
+from ssppy.results.likelihood import LikelihoodStatistics
 from ssppy.results.sections import usage_notes
 from ssppy.results.summary import Section
 from ssppy.solvers.least_squares import exact_factor, stacked
@@ -163,13 +169,17 @@ class ExactFit(MergeableFit):
     reduced: Reduced | None = None  # for a GLM: the least-squares problem that stands for the rows in a merge
     approximate: bool = False  # whether some of a GLM's rows count by that approximation only
     variance_note: str | None = None  # see `_variance_note`
+    statistics: LikelihoodStatistics | None = None
+    spreads: dict[str, Spread] = field(default_factory=dict)  # see `_spreads`
     check_rows: CheckRows | None = field(default=None, metadata=NEVER_STORED)
 
     approach = "3"
 
     @classmethod
-    def of_reduced(cls, solver: Solver, reduced: Reduced, **fields: Any) -> "ExactFit":
-        """The least-squares fit, with the covariance of a true model."""
+    def of_reduced(
+        cls, solver: Solver, reduced: Reduced, totals: tuple[Fingerprint, float] | None = None, **fields: Any
+    ) -> "ExactFit":
+        """The least-squares fit, with the covariance of a true model. `totals` are for `linear_statistics`."""
         model, solved, counts = solver.model, reduced.solve(), reduced.level_counts
         df = counts.n - len(solved.coef)
         scale = 1.0 if not model.has_dispersion else solved.rss / df if df > 0 else np.nan
@@ -185,6 +195,7 @@ class ExactFit(MergeableFit):
             solver=solver,
             counts=counts,
             reduced=reduced,
+            statistics=None if totals is None else linear_statistics(solved, *totals),
             **fields,
         )
 
@@ -207,6 +218,11 @@ class ExactFit(MergeableFit):
     def _mergeable(self) -> Reduced:
         if self.reduced is None:
             raise SsppyError(f"Only a GLM takes more rows, not {self.model.describe()}. Fit all rows at once.")
+        if isinstance(self.model, NegativeBinomial) and self.model.estimates_theta:
+            raise SsppyError(
+                "An estimate of theta needs all rows at once. To add rows later, give theta a value, as in "
+                f'family="negative.binomial({self.theta:.3g})".'
+            )
         if self.cov_type != "nonrobust":
             raise SsppyError(
                 f"cov_type={self.cov_type!r} needs every row's residual from the final fit, and the earlier rows are "
@@ -218,18 +234,23 @@ class ExactFit(MergeableFit):
             raise FitError(f"{why}, so this fit cannot stand for its rows. Fit all rows at once.")
         return self.reduced
 
-    def _grown(self, reduced: Reduced) -> "ExactFit":
+    def _grown(self, reduced: Reduced, more: Any = None) -> "ExactFit":
+        """`more` has the `fingerprint` and `constant` of a linear model's new rows."""
+        own = self.statistics if self.model.is_linear else None
+        totals = own and more and (own.fingerprint + more.fingerprint, own.constant + more.constant)
         kept = {name: getattr(self, name) for name in ("model_call", "obs_per_block", "data_head")}
-        return self.of_reduced(self.solver, reduced, approximate=not self.model.is_linear, **kept)
+        return self.of_reduced(
+            self.solver, reduced, totals, approximate=not self.model.is_linear, spreads=self._spreads(), **kept
+        )
 
     def _with_rows(self, dataset: Dataset) -> "ExactFit":
         earlier = self._mergeable()
         if self.model.is_linear:
-            return self._grown(exact_factor(dataset, earlier)[0])
+            return self._grown(*exact_factor(dataset, earlier, totalling(self.model)))
         return self._grown(online_glm.updated(self.model, earlier, dataset))
 
     def _with_fit(self, other: "ExactFit") -> "ExactFit":
-        return self._grown(stacked(self._mergeable(), other._mergeable()))
+        return self._grown(stacked(self._mergeable(), other._mergeable()), other.statistics)
 
     def _cross_products(self) -> np.ndarray:
         if self.reduced is None or not self.model.is_linear:
@@ -243,11 +264,35 @@ class ExactFit(MergeableFit):
             return self.variance_note
         return self.check_rows.note(self.model, self.estimate, self.scale)
 
+    def _spreads(self) -> dict[str, Spread]:
+        """What `ssppy.anova` needs to make up rows. Like the note, it is worked out when first needed."""
+        return self.spreads if self.check_rows is None else spreads_of(self.design.variables, self.check_rows.rows)
+
+    def _statistics(self) -> LikelihoodStatistics:
+        if self.statistics is not None:
+            return self.statistics
+        if isinstance(self.solver, NonSmoothSolver):
+            why = f"its model ({self.model.describe()}) has no likelihood."
+        elif self.approximate:
+            why = "some of its rows count by an approximation. Fit all rows at once, as by refine(data=)."
+        else:
+            why = "it was saved by ssppy 0.1.0, which kept none. Fit it again, as by refine(data=)."
+        raise NotAvailableError(f"This fit has no llf, deviance, null_deviance, aic or bic: {why}")
+
     def _stored(self, rows: bool) -> "ExactFit":
-        return replace(self, variance_note=self._variance_note())
+        return replace(self, variance_note=self._variance_note(), spreads=self._spreads())
 
     def _sections(self) -> Sequence[Section]:
-        return [self._model_section({})]
+        heading, rows = self._model_section({})
+        if self.statistics is None:
+            return [(heading, rows)]
+        measures = {"Deviance": self.deviance, "Null deviance": self.null_deviance}
+        if not math.isnan(self.llf):
+            measures |= {"Log-likelihood": self.llf, "AIC": self.aic, "BIC": self.bic}
+        # Differences between such figures matter, so large ones keep their decimals.
+        shown = {name: f"{value:,.2f}" if 100 <= abs(value) < 1e12 else value for name, value in measures.items()}
+        dispersion = {"Dispersion": self.scale} if self.model.has_dispersion and not self.model.is_linear else {}
+        return [(heading, dict(rows) | dispersion | shown)]
 
     def _notes(self) -> list[str]:
         notes = [*super()._notes(), *filter(None, [self._variance_note()]), *usage_notes(self.counts)]

@@ -4,7 +4,7 @@ The start sample's fit comes first. A step with its Hessian and the gradient of 
 sqrt(p / n) for n sampled rows. Newton's method finishes, and its last pass also sums what the covariance needs.
 """
 
-from ssppy.solvers.damped import solve
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -14,9 +14,12 @@ from ssppy.exact.start_sample import StartSample
 from ssppy.inference.estimate import Estimate, covariance
 from ssppy.inference.sandwich import meat, meat_of_rows, with_sandwich
 from ssppy.inference.solver import Solver
+from ssppy.inference.theta import fit_theta, fit_theta_on
+from ssppy.likelihoods.glm import NegativeBinomial
 from ssppy.likelihoods.model import Model, Response
 from ssppy.matrix.basis import Basis, stacked
 from ssppy.matrix.block import Block
+from ssppy.solvers.damped import solve
 from ssppy.solvers.maximum import Search, null_start, shortened
 from ssppy.solvers.newton import Derivatives, minimise
 from ssppy.solvers.objective import evaluate
@@ -36,6 +39,7 @@ class SmoothFit(NamedTuple):
     estimate: Estimate
     sums: RowSums
     scale: float  # the dispersion
+    loss: float
 
 
 def _row_sums(
@@ -75,17 +79,34 @@ class Passes:
         return known._replace(loss=at.loss, gradient=self._mix.T @ at.gradient)
 
 
-def fit_smooth(start: StartSample, cov_type: str) -> SmoothFit:
+def _precision(n: int) -> float:
+    """A step of t standard errors leaves an error near t² / sqrt(N), and changes a variance by about t / sqrt(N)."""
+    return float(np.clip(n / 1e11, 1e-8, 1e-4))
+
+
+def with_theta(start: StartSample) -> tuple[StartSample, np.ndarray | None]:
+    """Estimate theta if the model asks for that, and give the coefficients that go with it."""
+    model, sample, n = start.model, start.sample, start.counts.n
+    if not (isinstance(model, NegativeBinomial) and model.estimates_theta and start.totals.histogram):
+        return start, None
+    found = fit_theta_on(model, sample)
+    if start.rows is not sample:
+        found = fit_theta(found, start.rows, sample, start.totals.histogram, max(n * _precision(n) ** 2, 1e-7))
+    return replace(start, model=found.model), found.coef
+
+
+def fit_smooth(start: StartSample, cov_type: str, near: np.ndarray | None = None) -> SmoothFit:
+    """`near` are coefficients that need no approach."""
     model, sample, rows, n = start.model, start.sample, start.rows, start.counts.n
     meat_in_pass = cov_type in ("HC0", "HC1")
     passes = Passes(model, rows, meat_in_pass)
-    # A step of t standard errors leaves an error near t² / sqrt(N), and changes a variance by about t / sqrt(N).
-    precision = float(np.clip(n / 1e11, 1e-8, 1e-4))
+    precision = _precision(n)
     if rows is sample:
         found = Search(model, sample, sample).maximum(null_start(model, sample))
     else:
         tolerance = max(n * precision**2, 1e-9)
-        found = Search(model, rows, sample, passes).maximum(_approach(start, passes, tolerance), tolerance)
+        near = _approach(start, passes, tolerance) if near is None else near
+        found = Search(model, rows, sample, passes).maximum(near, tolerance)
     # The last pass came before the last step. Its sums serve if that step moved no predictor by much.
     unit = 1.0 if np.isfinite(model.longest_move) else np.abs(sample.eta(found.coef)).mean()
     is_current = rows is not sample and np.abs(predictors(sample.block, found.step)).max() <= 10 * precision * unit
@@ -101,7 +122,7 @@ def fit_smooth(start: StartSample, cov_type: str) -> SmoothFit:
         is_expected = model.canonical or found.on_edge or cov_type == "cluster"  # as R's vcovCL and fixest have it
         bread = cov if is_expected else covariance(at.hessian, found.flat)
         estimate = with_sandwich(estimate, bread, inner, cov_type, sums.n)
-    return SmoothFit(estimate, sums, scale)
+    return SmoothFit(estimate, sums, scale, at.loss - (at.gradient @ found.step / 2 if is_current else 0))
 
 
 @np.errstate(all="ignore")

@@ -56,10 +56,10 @@ class CheckRows:
         )
 
 
-def picking_check_rows(dataset: Dataset) -> "partial[list[Chunk]]":
-    """The work of a fold that keeps a uniform sample of about `ROWS` rows."""
+def picking_check_rows(dataset: Dataset, size: int = ROWS) -> "partial[list[Chunk]]":
+    """The work of a fold that keeps a uniform sample of about `size` rows."""
     n = dataset.source.count_rows()
-    return partial(_among, np.arange(n) if n <= ROWS else np.unique(np.random.default_rng(0).integers(n, size=ROWS)))
+    return partial(_among, np.arange(n) if n <= size else np.unique(np.random.default_rng(0).integers(n, size=size)))
 
 
 def _among(positions: np.ndarray, frame: Frame) -> list[Chunk]:

@@ -1,6 +1,7 @@
 """From what a user passes as `family` to a model."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,8 @@ def _model(name: str, link: links.Link, parameter: Any = None) -> Glm:
         power = check_range("The variance power of tweedie()", parameter, 0, np.inf, "[)")
         return Tweedie(name, link, power) if power else Gaussian("gaussian", link)
     if name == "negative.binomial":
+        if parameter is None:
+            return NegativeBinomial(name, link, 1.0, estimates_theta=True)
         return NegativeBinomial(name, link, check_range("theta of negative.binomial()", parameter, 0, np.inf, "()"))
     if name in _VARIANCE_POWERS:
         return Tweedie(name, link, _VARIANCE_POWERS[name])
@@ -55,7 +58,8 @@ def _from_text(text: str) -> Glm:
     link = links.link_named(check_choice("The link", given.get("link", _FAMILIES[name][1]), links.NAMES))
     if power := given.get("link.power"):
         link = links.PowerLink(check_range("link.power", power, -np.inf, np.inf, "()"))
-    return _model(name, link, given.get(names[0]))
+    model = _model(name, link, given.get(names[0]))
+    return replace(model, estimates_dispersion="theta" in given) if isinstance(model, NegativeBinomial) else model
 
 
 def _from_statsmodels(family: Any) -> Glm:

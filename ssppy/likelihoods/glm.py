@@ -253,9 +253,20 @@ class Tweedie(Glm):
 @record("negative binomial")
 @dataclass(frozen=True)
 class NegativeBinomial(Glm):
-    """The variance is mu + mu² / theta."""
+    """The variance is mu + mu² / theta.
+
+    With `estimates_theta`, `theta` is a start until a fit gives it its `theta_se`. R's ``glm`` estimates a dispersion
+    on top of a given theta, and statsmodels does not: `estimates_dispersion` says which to follow.
+    """
 
     theta: float
+    estimates_theta: bool = False
+    estimates_dispersion: bool = False
+    theta_se: float | None = None
+
+    @property
+    def has_dispersion(self) -> bool:
+        return self.estimates_dispersion
 
     def describe(self) -> str:
         return f"{self.name}({self.theta:.5g}), {self.link.name} link"

@@ -21,6 +21,7 @@ from ssppy.matrix.design import Design
 from ssppy.options import check_choice, check_range, public
 from ssppy.records import STORED_WITH_ROWS, record
 from ssppy.results import plots
+from ssppy.results.likelihood import LikelihoodMembers
 from ssppy.results.predict import for_prediction, linear_predictions
 from ssppy.results.result import Result
 from ssppy.results.summary import Section, Summary
@@ -39,7 +40,7 @@ _WHY_MISSING = {
 
 @record("fit")
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Fit(Result):
+class Fit(LikelihoodMembers, Result):
     """A fitted model: coefficients, their covariance, tests and predictions.
 
     Attributes
@@ -287,7 +288,7 @@ class Fit(Result):
                 "The maximum lies on the edge: some rows' means are at the end of their valid range, and are held "
                 "there. Standard errors and tests are only rough at such a point."
             )
-        return [*notes, *self.notes]
+        return [*notes, *self._theta_notes(), *self.notes]
 
     def summary(self) -> Summary:
         """The call, the sizes and the coefficients. It prints as text, and shows as HTML in a notebook."""

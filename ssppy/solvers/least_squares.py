@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg
 
-from ssppy.data.chunk import Chunk
 from ssppy.data.source import add
 from ssppy.errors import FormulaError
 from ssppy.formula.dataset import Dataset
 from ssppy.formula.frame import Frame
 from ssppy.formula.level_counts import LevelCounts
+from ssppy.formula.shared_pass import NO_FOLD, Fold
 from ssppy.likelihoods.model import Response
 from ssppy.matrix.basis import Basis
 from ssppy.matrix.block import Block
@@ -26,7 +26,6 @@ from ssppy.solvers.reduced import Reduced
 from ssppy.solvers.rows import Rows, Sample
 
 Target = Callable[[Frame], tuple[np.ndarray, np.ndarray | None]]  # each row's response and weight
-Keep = Callable[[Frame], list[Chunk]]
 _BLOCK_CELLS = 180_000
 
 
@@ -38,45 +37,43 @@ def response_less_offset(frame: Frame) -> tuple[np.ndarray, np.ndarray | None]:
 
 class _Census(NamedTuple):
     counts: LevelCounts
-    kept: list[Chunk]
+    shared: Any  # the result of the fold that shares this pass
 
     @staticmethod
-    def of(keep: Keep | None, frame: Frame) -> "_Census":
-        return _Census(count_levels(frame), keep(frame) if keep else [])
+    def of(shared: Fold, frame: Frame) -> "_Census":
+        return _Census(count_levels(frame), shared.work(frame))
 
-    def merge(self, other: "_Census") -> "_Census":
-        return _Census(self.counts.merge(other.counts), self.kept + other.kept)
+    def merge(self, other: "_Census", shared: Fold) -> "_Census":
+        return _Census(self.counts.merge(other.counts), shared.merge(self.shared, other.shared))
 
 
-def _with_design(
-    dataset: Dataset, earlier: LevelCounts | None, keep: Keep | None
-) -> tuple[Dataset, Design, _Census | None]:
+def _with_design(dataset: Dataset, earlier: LevelCounts | None, shared: Fold) -> tuple[Dataset, Design, _Census | None]:
     if not dataset.variables.factors:
         return dataset, Design(dataset.variables, {}, set()), None
-    census = dataset.fold(partial(_Census.of, keep), _Census.merge, "Finding levels")
+    census = dataset.fold(partial(_Census.of, shared), partial(_Census.merge, shared=shared), "Finding levels")
     design = Design.from_tally(dataset.variables, census.counts if earlier is None else earlier.merge(census.counts))
     return dataset.with_missing_only_in(census.counts.missing), design, census
 
 
 def surveyed(dataset: Dataset, earlier: LevelCounts | None = None) -> tuple[Dataset, Design, LevelCounts | None]:
     """The design, with any `earlier` rows' levels too. Only factors cost a pass, which gives the counts."""
-    dataset, design, census = _with_design(dataset, earlier, None)
+    dataset, design, census = _with_design(dataset, earlier, NO_FOLD)
     return dataset, design, census and census.counts
 
 
 def exact_factor(
-    dataset: Dataset, earlier: Reduced | None = None, keep: Keep | None = None, target: Target = response_less_offset
-) -> tuple[Reduced, list[Chunk]]:
-    """The factor of these rows and any `earlier` ones, and the rows that `keep` picks on the way.
+    dataset: Dataset, earlier: Reduced | None = None, shared: Fold = NO_FOLD, target: Target = response_less_offset
+) -> tuple[Reduced, Any]:
+    """The factor of these rows and any `earlier` ones, and the result of a fold that has `shared` a pass.
 
     It takes one pass for a numeric formula; two with factors, or three if they are also nearly collinear.
     """
-    dataset, design, census = _with_design(dataset, earlier.level_counts if earlier else None, keep)
+    dataset, design, census = _with_design(dataset, earlier.level_counts if earlier else None, shared)
     shift = earlier.shift if earlier else _typical_values(dataset, design, target)
     on_frame = partial(_on_blocks, Basis.of_z(design, shift[:-1]), target, shift[-1])
     if census is None:
-        work = partial(_chunk_factor, on_frame, keep, len(shift) + 1)
-        census, matrix = dataset.fold(work, _merge, "Fitting all rows")
+        work = partial(_chunk_factor, on_frame, shared, len(shift) + 1)
+        census, matrix = dataset.fold(work, partial(_merge, shared), "Fitting all rows")
     else:
         # A factor per chunk would cost the cube of the number of levels, each time.
         matrix = _factor(
@@ -86,7 +83,7 @@ def exact_factor(
     reduced = Reduced(design, census.counts, matrix, shift)
     if earlier is None:
         census.counts.require_rows()
-    return reduced if earlier is None else stacked(earlier, reduced), census.kept
+    return reduced if earlier is None else stacked(earlier, reduced), census.shared
 
 
 def stacked(left: Reduced, right: Reduced) -> Reduced:
@@ -104,12 +101,14 @@ def _typical_values(dataset: Dataset, design: Design, target: Target) -> np.ndar
     return np.clip(middle.mean(axis=1), middle[:, 0], middle[:, -1])
 
 
-def _chunk_factor(on_frame: Any, keep: Keep | None, width: int, frame: Frame) -> tuple[_Census, np.ndarray]:
-    return _Census.of(keep, frame), _factor(lambda work, merge: on_frame(work, merge, frame), width)
+def _chunk_factor(on_frame: Any, shared: Fold, width: int, frame: Frame) -> tuple[_Census, np.ndarray]:
+    return _Census.of(shared, frame), _factor(lambda work, merge: on_frame(work, merge, frame), width)
 
 
-def _merge(left: tuple[_Census, np.ndarray], right: tuple[_Census, np.ndarray]) -> tuple[_Census, np.ndarray]:
-    return left[0].merge(right[0]), triangle(left[1], right[1])
+def _merge(
+    shared: Fold, left: tuple[_Census, np.ndarray], right: tuple[_Census, np.ndarray]
+) -> tuple[_Census, np.ndarray]:
+    return left[0].merge(right[0], shared), triangle(left[1], right[1])
 
 
 def _on_blocks(basis: Basis, target: Target, shift: float, work: Any, merge: Any, frame: Frame) -> Any:
