@@ -125,7 +125,7 @@ def _made_up_rows(designs: tuple[Design, Design], spreads: dict[str, Spread], n:
     for name, each in uses.items():
         levels = [level for _, levels in each for level in levels]
         constants = [constant for node, _ in each for constant in _constants(node)]
-        kind = types[name] if name in types else None
+        kind = types.get(name)
         if kind and kind.clock:
             clocks[name] = kind.clock
         if kind and kind.kind == "logical":

@@ -136,5 +136,5 @@ def _tweedie_sums(model: Tweedie, response: Response) -> dict:
     sizes = np.exp((2 - power) * logs) * (1 if weights is None else weights)
     sums = {"saturated_loss": sizes.sum() / ((2 - power) * (power - 1))}
     if 1 < power < 2:
-        return sums | {"constant": -logs.sum(), "histogram": Histogram.of(sizes, np.ones(len(sizes)), bins_per_unit=64)}
+        return sums | {"constant": -logs.sum(), "histogram": Histogram.of(sizes, np.ones(len(sizes)), bins_per_unit=16)}
     return sums | {"constant": -power / 2 * _total(logs, weights)}

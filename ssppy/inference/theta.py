@@ -92,19 +92,22 @@ class _Profile:
         return Derivatives(loss, np.array([-first * ds]), np.array([[hessian]]), at.unit, second - first)
 
     def step(self, coef: np.ndarray, at: Derivatives) -> np.ndarray:
-        """Newton's step, kept to u > 0 and to where the quadratic means something."""
-        step = np.clip(solve(at.hessian, at.gradient), -2, 2)
-        return np.maximum(step, np.where(coef > 0.01, -0.9 * coef, _LEAST_U - coef))
+        return _shortened(coef, solve(at.hessian, at.gradient))
 
     def add_violated(self, coef: np.ndarray) -> bool:
         return False
+
+
+def _shortened(u: np.ndarray, step: np.ndarray) -> np.ndarray:
+    """Keep u above 0, and the step to where the quadratic means something."""
+    return np.clip(step, np.maximum(-2, np.where(u > 0.05, -0.9 * u, _LEAST_U - u)), 2)
 
 
 def fit_theta(start: ThetaFit, rows: Rows, sample: Sample, counts: Histogram, tolerance: float = 1e-9) -> ThetaFit:
     """`counts` is of the responses of `rows`. As in R, the standard error takes the means as known."""
     profile = _Profile(start, rows, sample, counts, tolerance)
     u = np.array([max(np.log1p(profile.mean / start.model.theta), _LEAST_U)])
-    found = minimise(profile, u, profile(u), constraints=profile, tolerance=tolerance, max_steps=60)
+    found = minimise(profile, u, profile(u), shorten=_shortened, constraints=profile, tolerance=tolerance)
     if not found.converged and abs(found.at.gradient @ profile.step(found.coef, found.at)) > 1e-4 * found.at.unit:
         raise FitError("The estimate of theta did not converge. Give it a value, as in negative.binomial(2).")
     model, coef = profile.near(found.coef[0])
