@@ -121,7 +121,7 @@ CASES = [
     _glm("positive ~ a + b", "quasipoisson()", "v"),
     _glm("positive ~ a + b", "Gamma"),
     _glm("positive ~ a + g + offset(b / 5)", "Gamma(link = 'log')", "v"),
-    _glm("positive ~ 0 + a + offset(b / 5)", "Gamma(link = log)"),
+    _glm("positive ~ 0 + a + offset(b / 5 - 1)", "Gamma(link = log)"),
     _glm("positive ~ a + g", "inverse.gaussian(link = 'log')", "v"),
     _glm("positive ~ g", "inverse.gaussian"),
     _glm("visits ~ a + g + offset(log(v))", "negative.binomial(2)", "w"),
