@@ -48,7 +48,9 @@ class MissingCheck:
 
     def on_all_rows(self) -> None:
         """Check in a pass of its own."""
-        if self.deferred and self.dataset.fold(self._finds_missing, max, "Finding missing values"):
+        if not self.deferred:
+            return
+        if self.dataset.fold(self._finds_missing, max, "Finding missing values"):
             raise MissingValueFound
 
 
