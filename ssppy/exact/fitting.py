@@ -7,13 +7,13 @@ import numpy as np
 
 from ssppy.data.chunk import Chunk
 from ssppy.data.source import add
+from ssppy.exact.expansion import quadratic_of
 from ssppy.exact.goodness import smooth_statistics
-from ssppy.exact.online_glm import quadratic_of
 from ssppy.exact.response_totals import totalling
 from ssppy.exact.result import ExactFit
 from ssppy.exact.smooth import fit_smooth, with_theta
 from ssppy.exact.start_sample import draw_start_sample
-from ssppy.exact.variance_check import CheckRows, picking_check_rows
+from ssppy.exact.variance_check import CheckRows, picking_rows
 from ssppy.formula.dataset import Dataset
 from ssppy.formula.shared_pass import Fold, together
 from ssppy.inference.sandwich import meat_of_rows, with_sandwich
@@ -35,15 +35,15 @@ def fit_all_rows(dataset: Dataset, solver: Solver, cov_type: str, call: str) -> 
         return ExactFit(estimate=solver.fit_all(start.rows, start.sample, counts.n), cov_type="HC0", **fields)
     estimate, sums, scale, loss = fit_smooth(start, cov_type, near)
     fields["statistics"] = smooth_statistics(start, loss, sums.n, len(estimate.coef), scale)
-    fields["check_rows"] = CheckRows.thinned(start.frame, start.weights)
+    fields["check_rows"] = CheckRows(start.frame.chunk, start.weights)
     if isinstance(model, Glm):
-        fields["reduced"] = quadratic_of(estimate.basis, counts, estimate.coef, sums.information, sums.pearson)
+        fields["reduced"] = quadratic_of(estimate.basis, counts, estimate.coef, sums.hessian, sums.pearson)
     df_resid = estimate.cluster_df or (sums.n - len(estimate.coef) if model.has_dispersion else None)
     return ExactFit(estimate=estimate, cov_type=cov_type, df_resid=df_resid, scale=scale, **fields)
 
 
 def _least_squares(dataset: Dataset, solver: Solver, cov_type: str, call: str) -> ExactFit:
-    shared = together(Fold(picking_check_rows(dataset), add), totalling(solver.model))
+    shared = together(Fold(picking_rows(dataset), add), totalling(solver.model))
     reduced, (chunks, totals) = exact_factor(dataset, shared=shared)
     dataset, rows = dataset.with_missing_only_in(reduced.level_counts.missing), Chunk.concatenate(chunks)
     check_rows = CheckRows(rows, np.ones(len(rows)))

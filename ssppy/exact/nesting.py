@@ -17,7 +17,7 @@ from ssppy.data.chunk import Chunk
 from ssppy.data.columns import Coded, Column, as_coded
 from ssppy.data.source import add
 from ssppy.errors import SsppyError
-from ssppy.exact.variance_check import picking_check_rows
+from ssppy.exact.variance_check import picking_rows
 from ssppy.formula.dataset import Dataset
 from ssppy.formula.frame import Frame, Variables
 from ssppy.formula.nodes import Call, Node
@@ -62,7 +62,7 @@ def is_nested(smaller: Basis, larger: Basis, spreads: dict[str, Spread], dataset
         return False
     nodes = dataset.variables.nodes | {f"(smaller) {label}": own.nodes[label] for label in labels}
     with replace(dataset, variables=replace(dataset.variables, nodes=nodes)).reading() as both:
-        return _spans(smaller, larger, Chunk.concatenate(both.fold(picking_check_rows(both, n), add)))
+        return _spans(smaller, larger, Chunk.concatenate(both.fold(picking_rows(both, n), add)))
 
 
 def _frame(design: Design, rows: Chunk) -> Frame:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -11,10 +12,11 @@ import pandas as pd
 from ssppy.bayes.likelihood import GaussianLikelihood
 from ssppy.bayes.posterior import posterior_of
 from ssppy.errors import FitError, NotAvailableError, SsppyError
-from ssppy.exact import online_glm
+from ssppy.exact.expansion import HigherTerms, sampled_terms
 from ssppy.exact.fingerprint import Fingerprint
 from ssppy.exact.goodness import linear_statistics
 from ssppy.exact.nesting import Spread, spreads_of
+from ssppy.exact.online_glm import Expansion, joined
 from ssppy.exact.response_totals import totalling
 from ssppy.exact.variance_check import CheckRows
 from ssppy.formula.dataset import Dataset, other_data
@@ -167,7 +169,8 @@ class ExactFit(MergeableFit):
     solver: Solver
     counts: LevelCounts
     reduced: Reduced | None = None  # for a GLM: the least-squares problem that stands for the rows in a merge
-    approximate: bool = False  # whether some of a GLM's rows count by that approximation only
+    higher_terms: HigherTerms | None = None  # see `_expansion`
+    approximate: bool = False  # whether some of a GLM's rows count by their expansion only
     variance_note: str | None = None  # see `_variance_note`
     statistics: LikelihoodStatistics | None = None
     spreads: dict[str, Spread] = field(default_factory=dict)  # see `_spreads`
@@ -234,22 +237,36 @@ class ExactFit(MergeableFit):
             raise FitError(f"{why}, so this fit cannot stand for its rows. Fit all rows at once.")
         return self.reduced
 
-    def _grown(self, reduced: Reduced, more: Any = None) -> "ExactFit":
+    @cached_property
+    def _higher_terms(self) -> HigherTerms | None:
+        """They are worked out when first needed, to keep them out of the fit's time."""
+        if self.higher_terms or self.check_rows is None or self.reduced is None or self.model.is_linear:
+            return self.higher_terms
+        sample = self.check_rows.sample(self.model, self.estimate.basis)
+        return sampled_terms(self.model, sample, self.estimate.coef, self.reduced, self.nobs)
+
+    def _expansion(self) -> Expansion:
+        return Expansion(self._mergeable(), self._higher_terms or HigherTerms([], 0))
+
+    def _grown(self, reduced: Reduced, more: Any = None, **fields: Any) -> "ExactFit":
         """`more` has the `fingerprint` and `constant` of a linear model's new rows."""
-        own = self.statistics if self.model.is_linear else None
+        own = self.statistics
         totals = own and more and (own.fingerprint + more.fingerprint, own.constant + more.constant)
-        kept = {name: getattr(self, name) for name in ("model_call", "obs_per_block", "data_head")}
-        return self.of_reduced(
-            self.solver, reduced, totals, approximate=not self.model.is_linear, spreads=self._spreads(), **kept
-        )
+        fields |= {name: getattr(self, name) for name in ("model_call", "obs_per_block", "data_head")}
+        return self.of_reduced(self.solver, reduced, totals, spreads=self._spreads(), **fields)
+
+    def _joined(self, others: list["ExactFit"], dataset: Dataset | None) -> "ExactFit":
+        reduced, higher = joined(self.model, [each._expansion() for each in (self, *others)], dataset)
+        return self._grown(reduced, higher_terms=higher, approximate=True)
 
     def _with_rows(self, dataset: Dataset) -> "ExactFit":
-        earlier = self._mergeable()
-        if self.model.is_linear:
-            return self._grown(*exact_factor(dataset, earlier, totalling(self.model)))
-        return self._grown(online_glm.updated(self.model, earlier, dataset))
+        if not self.model.is_linear:
+            return self._joined([], dataset)
+        return self._grown(*exact_factor(dataset, self._mergeable(), totalling(self.model)))
 
     def _with_fit(self, other: "ExactFit") -> "ExactFit":
+        if not self.model.is_linear:
+            return self._joined([other], None)
         return self._grown(stacked(self._mergeable(), other._mergeable()), other.statistics)
 
     def _cross_products(self) -> np.ndarray:
@@ -280,7 +297,9 @@ class ExactFit(MergeableFit):
         raise NotAvailableError(f"This fit has no llf, deviance, null_deviance, aic or bic: {why}")
 
     def _stored(self, rows: bool) -> "ExactFit":
-        return replace(self, variance_note=self._variance_note(), spreads=self._spreads())
+        merges = self.cov_type == "nonrobust" and not (self.estimate.flat.size or self.estimate.on_edge)
+        higher = self._higher_terms if merges else None
+        return replace(self, variance_note=self._variance_note(), spreads=self._spreads(), higher_terms=higher)
 
     def _sections(self) -> Sequence[Section]:
         heading, rows = self._model_section({})
@@ -298,7 +317,7 @@ class ExactFit(MergeableFit):
         notes = [*super()._notes(), *filter(None, [self._variance_note()]), *usage_notes(self.counts)]
         if self.approximate:
             notes.append(
-                "Rows that were not at hand count by a quadratic approximation to their likelihood, so this is "
-                "close to the fit of all rows, but not equal to it."
+                "Rows that were not at hand count by a quadratic approximation to their likelihood, with higher terms "
+                "where there are few columns. This is within half a standard error of the fit of all rows."
             )
         return notes

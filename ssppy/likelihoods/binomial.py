@@ -8,8 +8,8 @@ import numpy as np
 
 from ssppy.data.columns import Coded
 from ssppy.errors import DataError
-from ssppy.formula.frame import Frame
 from ssppy.formula.coercion import is_text, number
+from ssppy.formula.frame import Frame
 from ssppy.likelihoods.glm import Glm, RowTerms
 from ssppy.likelihoods.model import Model, Response
 from ssppy.records import record

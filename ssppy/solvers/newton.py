@@ -84,6 +84,8 @@ def minimise(
                     break
             else:
                 return Solution(coef, at, step, False, settled)
+        if trial.loss >= at.loss and at.gradient @ step < 1e-5 * at.unit and not until_settled:
+            return Solution(coef + step, trial, 0 * step, True, settled)  # rounding hides any gain
         coef, at = coef + step, trial
     return Solution(coef, at, step, False, settled)
 

@@ -13,8 +13,8 @@ from scipy import linalg, optimize, sparse
 
 from ssppy.errors import FitError
 from ssppy.likelihoods.model import Model, Response
-from ssppy.matrix.block import Block
 from ssppy.matrix.basis import Basis, stacked
+from ssppy.matrix.block import Block
 from ssppy.solvers.rows import Rows, Sample, lowest_rows, predictors, stacked_gram
 
 _IN_DOUBT = 1e-5  # a weighted slope of the loss under this share of the mean weight

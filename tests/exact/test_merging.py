@@ -1,13 +1,19 @@
-"""GLMs under approach "3"."""
+"""Exact GLM fits, and how they update and add."""
+
+import functools
+import pickle
 
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import ssppy
 from ssppy import mr_regression
+from tests.helpers import flights
 from tests.linear_data import assert_same_fit, linear_frame
 
 DATA = linear_frame(30_000)
@@ -72,3 +78,43 @@ def test_updates_refuse_what_has_no_fit():
         fit.update({"g": ["a"], "event": [2]})
     with pytest.raises(ssppy.SsppyError, match="family"):
         fit + mr_regression("event ~ g", DATA[:2000], family="poisson")
+
+
+def distance(joint, whole):
+    return ((joint.coef - whole.coef).abs() / whole.bse).max()
+
+
+@pytest.mark.parametrize("family", ["binomial", "binomial(link='cloglog')"])
+def test_a_sum_of_many_small_parts_has_no_bias(family):
+    x = np.random.default_rng(0).normal(size=(50_000, 6))
+    data = pd.DataFrame(x).add_prefix("x")
+    data["y"] = np.random.default_rng(1).random(len(x)) < 1 / (1 + np.exp(3 - 0.3 * x.sum(axis=1)))
+    parts = [ssppy.glm("y ~ .", data[start : start + 1000], family) for start in range(0, len(x), 1000)]
+    assert distance(sum(pickle.loads(pickle.dumps(parts))), ssppy.glm("y ~ .", data, family)) < 0.5
+
+
+def test_months_that_differ_add_and_update_to_the_year():
+    formula, months = "late ~ origin + hour + distance", [part for _, part in flights().groupby("month")]
+    whole, parts = ssppy.glm(formula, flights(), "binomial"), [ssppy.glm(formula, part, "binomial") for part in months]
+    for joint in (sum(parts), functools.reduce(ssppy.ExactFit.update, months[1:], parts[0])):
+        assert distance(joint, whole) < 0.15
+        np.testing.assert_allclose(joint.bse, whole.bse, rtol=0.005)
+
+
+@given(st.floats(0, 3), st.sampled_from([2, 40, 90]), st.booleans(), st.integers(0, 99))
+@settings(max_examples=25)
+def test_a_join_is_within_half_a_standard_error_or_refused(trend, levels, by_update, seed):
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame({"x": rng.normal(size=12_000), "g": pd.Categorical(np.arange(12_000) % levels)})
+    data["y"] = rng.poisson(np.exp(data.x / 2 + trend * data.index / len(data)))
+    joint, batches = (
+        ssppy.glm("y ~ x + g", data[:2000], "poisson"),
+        [data[at : at + 2000] for at in range(2000, 12_000, 2000)],
+    )
+    try:
+        for batch in batches:
+            joint = joint.update(batch) if by_update else joint + ssppy.glm("y ~ x + g", batch, "poisson")
+    except ssppy.FitError as error:
+        assert "glm() takes a list of files" in str(error) and (trend > 0.3 or levels > 2)
+    else:
+        assert distance(joint, ssppy.glm("y ~ x + g", data, "poisson")) < 0.5
