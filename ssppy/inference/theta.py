@@ -14,7 +14,7 @@ from scipy import special
 from ssppy.errors import FitError
 from ssppy.inference.histogram import Histogram, tabulated
 from ssppy.likelihoods.glm import NegativeBinomial
-from ssppy.likelihoods.model import Response
+from ssppy.likelihoods.model import Model, Response
 from ssppy.matrix.block import Block
 from ssppy.solvers.damped import solve
 from ssppy.solvers.maximum import Search, null_start
@@ -120,6 +120,16 @@ def fit_theta_on(model: NegativeBinomial, sample: Sample, tolerance: float = 1e-
     """The weighted estimate on rows in memory."""
     counts = histogram_of_counts(sample.observed.y, sample.weights)
     return fit_theta(ThetaFit(model, null_start(model, sample)), sample, sample, counts, tolerance)
+
+
+def with_rough_theta(model: Model, sample: Sample, coef: np.ndarray) -> Model:
+    """A moment estimate, good enough to draw rows by. A model that estimates no theta is returned as it is."""
+    if not (isinstance(model, NegativeBinomial) and model.estimates_theta):
+        return model
+    mu = model.mean(sample.eta(coef))[0]
+    weights = sample.weights / (1 + mu) ** 2
+    excess = weights @ ((sample.observed.y - mu) ** 2 - mu) / (weights @ mu**2)
+    return replace(model, theta=float(1 / np.clip(np.nan_to_num(excess), 1e-3, 1e3)))
 
 
 def theta_scores(fit: ThetaFit, sample: Sample) -> np.ndarray:

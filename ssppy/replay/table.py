@@ -49,6 +49,10 @@ class ReplayTable:
         self._started, self.notes = time.perf_counter(), []
         if WEIGHTS in dataset.variables.nodes:
             raise SsppyError("R's functions take no weights, so weights cannot go with replay.")
+        if dataset.variables.clusters:
+            raise SsppyError("R's functions take no cluster, so cluster cannot go with replay.")
+        if getattr(model, "estimates_theta", False):
+            raise SsppyError("R's functions do not estimate theta, so a replay needs its value.")
         if dataset.variables.offsets:
             self.notes.append("As in R, the formula's offset() is ignored.")
             dataset = replace(dataset, variables=replace(dataset.variables, offsets=()))

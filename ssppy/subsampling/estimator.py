@@ -4,17 +4,21 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from ssppy.errors import FitError
 from ssppy.inference.estimate import Estimate
 from ssppy.inference.sandwich import Influence, hausman_p_value
 from ssppy.inference.solver import Solver
+from ssppy.inference.theta import fit_theta_on, theta_scores
+from ssppy.likelihoods.glm import NegativeBinomial
 from ssppy.matrix.basis import Basis
 from ssppy.matrix.design import Design
 from ssppy.records import record
 from ssppy.sampling.pool import Pool
 from ssppy.solvers.least_squares import without_aliased
 from ssppy.solvers.rows import Sample
+from ssppy.subsampling.clustered import clustered
 
 HAUSMAN_LEVEL = 0.05
 
@@ -77,9 +81,27 @@ class Estimator:
                 # the two fits. Any other row adds the square of its influence on that of all rows.
                 cov_sampling = own.cov_of_difference(influence, 1.0) + influence.cov(weights - 1)
                 estimate = Estimate(sample.basis, coef, own.cov(), own.flat, own.on_edge)
-                return PooledFit(estimate, cov_sampling, True, p_value)
+                return PooledFit(self._clustered(estimate, own, np.ones(len(sample))), cov_sampling, True, p_value)
         estimate = Estimate(sample.basis, weighted_coef, cov, influence.flat, influence.on_edge)
-        return PooledFit(estimate, cov_sampling, False, p_value)
+        return PooledFit(self._clustered(estimate, influence, weights), cov_sampling, False, p_value)
+
+    def _clustered(self, estimate: Estimate, influence: Influence, weights: np.ndarray) -> Estimate:
+        if not self.design.variables.clusters:
+            return estimate
+        return clustered(estimate, influence, weights, self.pool.weights.sum())
+
+    def with_theta(self) -> "Estimator":
+        """The same rows under the weighted estimate of theta, if the model asks for one. Its error is a sandwich."""
+        model, sample = self.solver.model, self.sample
+        if not (isinstance(model, NegativeBinomial) and model.estimates_theta):
+            return self
+        found = fit_theta_on(model, sample)
+        model = found.model
+        if model.theta_se is not None and np.isfinite(model.theta_se):
+            scores, clusters = theta_scores(found, sample), sample.observed.clusters
+            sums = [scores] if clusters is None else [np.bincount(pd.factorize(keys)[0], scores) for keys in clusters]
+            model = replace(model, theta_se=model.theta_se**2 * float(max(map(np.linalg.norm, sums))))
+        return replace(self, solver=replace(self.solver, model=model))
 
     def _cov_sampling(self, influence: Influence, coef: np.ndarray) -> np.ndarray:
         """The covariance of the weighted fit about the fit of all rows."""
@@ -119,7 +141,8 @@ class Estimator:
         """A pilot's coefficients with their sandwich covariance."""
         coef, weights = self._coef_near(pilot), self.pool.weights
         influence = self.solver.influence(self.sample, coef, weights)
-        return Estimate(self.sample.basis, coef, influence.cov(self.pool.variances() + weights), influence.flat)
+        cov = influence.cov(self.pool.variances() + weights)
+        return self._clustered(Estimate(self.sample.basis, coef, cov, influence.flat), influence, weights)
 
     def _coef_near(self, other: Estimate) -> np.ndarray:
         return self.sample.coef_near(Sample.of(self.solver.model, other.basis, self.pool.frame()).eta(other.coef))

@@ -24,12 +24,12 @@ def fit_subsample(
 ) -> SubsampleFit:
     """`likelihood` is the user's name for it, and `started` the `time.perf_counter()` of the call's start."""
     population, stages, size, pilot = subsample
-    model, kind = population.model, likelihood if likelihood in ("auto", "weighted", "unweighted") else "conditional"
+    kind = likelihood if likelihood in ("auto", "weighted", "unweighted") else "conditional"
     pool = population.pool(stages, conditional=kind in ("auto", "conditional") or uniform_non_events)
     # With rare events and prior weights, a few heavy events can decide the fit.
     use_hc3 = size.events > 0 and WEIGHTS in population.dataset.variables.nodes
-    estimator = Estimator(population.solver, population.design, pool, use_hc3, uniform_non_events)
-    pooled = estimator.fit(kind, pilot)
+    estimator = Estimator(population.solver, population.design, pool, use_hc3, uniform_non_events).with_theta()
+    model, pooled = estimator.solver.model, estimator.fit(kind, pilot)
 
     conditional_name = "MSCLE" if isinstance(model, Softmax) else "logOddsCorrection"
     used = kind if kind == "unweighted" else conditional_name if pooled.conditional else "weighted"
@@ -71,7 +71,8 @@ def pooled_result(
         dataset=dataset,
         model_call=call,
         nobs=size.candidates + size.events,
-        cov_type="HC3" if estimator.use_hc3 else "HC2",
+        cov_type="cluster" if pooled.estimate.n_clusters else "HC3" if estimator.use_hc3 else "HC2",
+        df_resid=pooled.estimate.cluster_df,
         index=sampled.rows.positions(),
         index_plt=pool.only(slice(-1)).rows.positions() if len(pool.draws) > 1 else np.empty(0, int),
         subsample_size_expect=size.expected,

@@ -4,12 +4,14 @@ A pass gives the loss and gradient of all rows. The subsample's loss plus a line
 gradient, is then minimised (Shamir, Srebro and Zhang 2014). So no pass computes a Hessian.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from ssppy.errors import FitError
 from ssppy.formula.dataset import Dataset
+from ssppy.inference.clusters import cluster_meat
 from ssppy.inference.estimate import Estimate
 from ssppy.inference.sandwich import Influence, meat
 from ssppy.likelihoods.model import Model
@@ -17,6 +19,7 @@ from ssppy.likelihoods.quantile import Quantile
 from ssppy.sampling.pool import Pool
 from ssppy.solvers.objective import evaluate
 from ssppy.solvers.rows import AllRows, Sample, stacked_gradient
+from ssppy.subsampling.clustered import clustered
 from ssppy.subsampling.estimator import Estimator
 
 _MOST_SHORTENINGS = 4
@@ -45,7 +48,11 @@ def take_steps(estimator: Estimator, dataset: Dataset, start: Estimate, steps: i
     remaining = _predicted_error(solver.model, influence, pool, before, point.coef)
     predicted = Estimate(sample.basis, influence.bread @ point.gradient, remaining, influence.flat)
     remaining = remaining * _observed_scale(predicted)
-    return Estimate(sample.basis, point.coef, influence.cov(pool.weights) + remaining, influence.flat), remaining
+    estimate = Estimate(sample.basis, point.coef, influence.cov(pool.weights), influence.flat)
+    if dataset.variables.clusters:
+        of_all_rows = cluster_meat(solver.model, rows, point.coef)
+        estimate = clustered(estimate, influence, pool.weights, pool.weights.sum(), of_all_rows)
+    return replace(estimate, cov=estimate.cov + remaining), remaining
 
 
 def _predicted_error(model: Model, influence: Influence, pool: Pool, start: _Point, end: np.ndarray) -> np.ndarray:

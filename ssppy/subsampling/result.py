@@ -169,7 +169,7 @@ class SubsampleFit(Fit):
         Parameters
         ----------
         steps : int, optional
-            Stop after this many steps, which take one pass each and one more in all. No step raises the loss of all
+            Stop after this many steps, which take one pass each and one more in all, or two with clusters. No step raises the loss of all
             rows. `cov` then includes the error that remains, which `cov_sampling` gives alone.
         data : table or path, optional
             The fit's data, for a result that was loaded.
@@ -199,8 +199,8 @@ class SubsampleFit(Fit):
             working_cov_sampling=remaining,
             dataset=dataset,
             draw_size=None,
-            cov_type="HC2",
-            df_resid=None if self.df_resid is None else self.nobs - len(estimate.coef),
+            cov_type="cluster" if estimate.n_clusters else "HC2",
+            df_resid=estimate.cluster_df or (None if self.df_resid is None else self.nobs - len(estimate.coef)),
             model_call=f"{self.model_call}.refine(steps={steps})",
             title=Fit.title,
             sections=[("Model", {"Likelihood": self.model.describe(), "Total Sample Size": self.nobs})],

@@ -39,6 +39,7 @@ def ssp_glm(
     likelihood: str = "weighted",
     *,
     weights: Any = None,
+    cluster: Any = None,
     subset: Any = None,
     control: Mapping[str, Any] | None = None,
     contrasts: Mapping[str, Any] | None = None,
@@ -58,8 +59,7 @@ def ssp_glm(
         The expected sizes of the pilot and of the second draw. The defaults are 1,000 and 5,000, or 20 and 100 per
         coefficient if that is more. "uniform" makes one draw of their sum.
     family : str or statsmodels family
-        "binomial", "quasibinomial", "poisson", "quasipoisson", "Gamma", "gaussian", "inverse.gaussian", or a
-        statsmodels family with any link.
+        As for `glm`, such as "poisson", "Gamma(link='log')" or "negative.binomial".
     criterion : {"optL", "optA", "LCC", "uniform"}
         The scores that rows are drawn by.
     sampling_method : {"poisson", "withReplacement"}
@@ -69,6 +69,8 @@ def ssp_glm(
         the model wrong.
     weights : str or array_like, optional
         Prior weights: a column's name, an expression, or an array.
+    cluster : str, array_like or list, optional
+        Gives clustered errors, as for `glm`. `refine` keeps them.
     subset : str or array_like, optional
         A boolean mask, or a condition such as ``"origin == 'JFK'"``.
     control : dict, optional
@@ -101,7 +103,9 @@ def ssp_glm(
     sizes = Sizes.checked(n_plt, n_ssp, adds_n_plt=scoring is None)
     replaced = is_with_replacement(sampling_method)
     check_choice("likelihood", likelihood, ["weighted", "logOddsCorrection", "auto"])
-    with open_dataset(formula, data, subset=subset, weights=weights, contrasts=contrasts, progress=progress) as dataset:
+    with open_dataset(
+        formula, data, subset=subset, weights=weights, cluster=cluster, contrasts=contrasts, progress=progress
+    ) as dataset:
         if replay is not None:
             (n_plt, n_ssp), table = sizes.for_replay(), ReplayTable(dataset, model, replay, rng)
             conditional, control = likelihood == "logOddsCorrection", check_control(control, alpha=0.01, b=2)

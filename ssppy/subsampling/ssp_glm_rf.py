@@ -47,6 +47,7 @@ def ssp_glm_rf(
     rare_feature_index: Any = None,
     rare_threshold: float = 0.09,
     weights: Any = None,
+    cluster: Any = None,
     subset: Any = None,
     control: Mapping[str, Any] | None = None,
     contrasts: Mapping[str, Any] | None = None,
@@ -83,7 +84,7 @@ def ssp_glm_rf(
 
     Other Parameters
     ----------------
-    formula, data, n_plt, n_ssp, family, weights, subset, contrasts, rng, replay, progress
+    formula, data, n_plt, n_ssp, family, weights, cluster, subset, contrasts, rng, replay, progress
         As for `ssp_glm`.
 
     Returns
@@ -120,7 +121,9 @@ def ssp_glm_rf(
     sizes = Sizes.checked(n_plt, n_ssp, adds_n_plt=options.one_step)
     control = check_control(control, alpha=0.1 if replay is None else 0.0, b=None, poi_method="exact")
     check_choice("control['poi_method']", control["poi_method"], ["exact", "estimated"])
-    with open_dataset(formula, data, subset=subset, weights=weights, contrasts=contrasts, progress=progress) as dataset:
+    with open_dataset(
+        formula, data, subset=subset, weights=weights, cluster=cluster, contrasts=contrasts, progress=progress
+    ) as dataset:
         if replay is not None:
             (n_plt, n_ssp), table = sizes.for_replay(), ReplayTable(dataset, model, replay, rng)
             rare = RareFeatures.find(table.design, table.strata, rare_feature_index, rare_threshold)

@@ -37,6 +37,7 @@ def ssp_quantreg(
     likelihood: str = "weighted",
     *,
     weights: Any = None,
+    cluster: Any = None,
     subset: Any = None,
     control: Mapping[str, Any] | None = None,
     contrasts: Mapping[str, Any] | None = None,
@@ -62,7 +63,7 @@ def ssp_quantreg(
 
     Other Parameters
     ----------------
-    formula, data, n_plt, n_ssp, sampling_method, weights, subset, control, contrasts, rng, replay, progress
+    formula, data, n_plt, n_ssp, sampling_method, weights, cluster, subset, control, contrasts, rng, replay, progress
         As for `ssp_glm`.
 
     Returns
@@ -88,7 +89,9 @@ def ssp_quantreg(
     check_choice("criterion", criterion, ["optL", "uniform"])
     check_choice("likelihood", likelihood, ["weighted"])
     replaced = is_with_replacement(sampling_method)
-    with open_dataset(formula, data, subset=subset, weights=weights, contrasts=contrasts, progress=progress) as dataset:
+    with open_dataset(
+        formula, data, subset=subset, weights=weights, cluster=cluster, contrasts=contrasts, progress=progress
+    ) as dataset:
         if replay is not None:
             (n_plt, n_ssp), table = sizes.for_replay(), ReplayTable(dataset, Quantile(tau), replay, rng, QuantileSolver)
             replicates, control = sizes.times if boot else 1, check_control(control, alpha=0, b=2)

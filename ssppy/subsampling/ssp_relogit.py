@@ -35,6 +35,7 @@ def ssp_relogit(
     likelihood: str = "auto",
     *,
     weights: Any = None,
+    cluster: Any = None,
     subset: Any = None,
     control: Mapping[str, Any] | None = None,
     contrasts: Mapping[str, Any] | None = None,
@@ -57,7 +58,7 @@ def ssp_relogit(
 
     Other Parameters
     ----------------
-    formula, data, weights, subset, control, contrasts, rng, replay, progress
+    formula, data, weights, cluster, subset, control, contrasts, rng, replay, progress
         As for `ssp_glm`.
 
     Returns
@@ -79,7 +80,9 @@ def ssp_relogit(
     model, sizes = glm_for("binomial"), Sizes.checked(n_plt, n_ssp)
     scoring = _CRITERIA[check_choice("criterion", criterion, _CRITERIA)]
     check_choice("likelihood", likelihood, ["auto", "logOddsCorrection", "weighted"])
-    with open_dataset(formula, data, subset=subset, weights=weights, contrasts=contrasts, progress=progress) as dataset:
+    with open_dataset(
+        formula, data, subset=subset, weights=weights, cluster=cluster, contrasts=contrasts, progress=progress
+    ) as dataset:
         if replay is not None:
             (n_plt, n_ssp), table = sizes.for_replay(), ReplayTable(dataset, model, replay, rng)
             control = check_control(control, alpha=0, b=2)

@@ -31,6 +31,7 @@ def ssp_softmax(
     constraint: str = "summation",
     *,
     weights: Any = None,
+    cluster: Any = None,
     subset: Any = None,
     control: Mapping[str, Any] | None = None,
     contrasts: Mapping[str, Any] | None = None,
@@ -55,7 +56,7 @@ def ssp_softmax(
 
     Other Parameters
     ----------------
-    formula, data, n_plt, n_ssp, sampling_method, weights, subset, control, contrasts, rng, replay, progress
+    formula, data, n_plt, n_ssp, sampling_method, weights, cluster, subset, control, contrasts, rng, replay, progress
         As for `ssp_glm`.
 
     Returns
@@ -80,7 +81,9 @@ def ssp_softmax(
     sizes = Sizes.checked(n_plt, n_ssp, adds_n_plt=one_draw)
     if replaced and likelihood == "MSCLE" and not one_draw:
         raise SsppyError('likelihood="MSCLE" needs sampling_method="poisson". Use likelihood="weighted".')
-    with open_dataset(formula, data, subset=subset, weights=weights, contrasts=contrasts, progress=progress) as dataset:
+    with open_dataset(
+        formula, data, subset=subset, weights=weights, cluster=cluster, contrasts=contrasts, progress=progress
+    ) as dataset:
         if replay is not None:
             (n_plt, n_ssp), table = sizes.for_replay(), ReplayTable(dataset, Softmax(), replay, rng)
             conditional, control = likelihood != "weighted" and not replaced, check_control(control, alpha=0, b=2)

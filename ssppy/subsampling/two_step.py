@@ -8,6 +8,7 @@ import numpy as np
 from ssppy.errors import DataError
 from ssppy.formula.dataset import Dataset
 from ssppy.inference.solver import Solver
+from ssppy.inference.theta import with_rough_theta
 from ssppy.likelihoods.model import Model
 from ssppy.options import check_choice
 from ssppy.sampling.deferred_missing_check import MissingCheck, with_deferred_missing_check
@@ -61,8 +62,9 @@ def draw_subsample(
         first = pipeline.draw_pilot(population, n_plt, balanced)
         check_missing.on_rows(first.rows)
         pilot = pipeline.fit_pilot(population, population.pool([first], rare_events), weighted=not rare_events)
-        measure = check_missing.on_values(criterion.measure(population.model, pilot.sample, pilot.coef))
-        scores, guess = pipeline.optimal_scores(population.model, pilot, measure, size, control["alpha"], control["b"])
+        steering = with_rough_theta(population.model, pilot.sample, pilot.coef)
+        measure = check_missing.on_values(criterion.measure(steering, pilot.sample, pilot.coef))
+        scores, guess = pipeline.optimal_scores(steering, pilot, measure, size, control["alpha"], control["b"])
         second = pipeline.draw_scored(population, scores, guess, size, seed, with_replacement)
         return Subsample(population, [first, second], size, pilot.estimate)
 
