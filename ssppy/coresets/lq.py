@@ -6,14 +6,14 @@ import numpy as np
 
 from ssppy.inference.estimate import Estimate
 from ssppy.inference.linear import residuals_of
-from ssppy.inference.quantile import spread_of
-from ssppy.inference.sandwich import Influence, meat_of_rows, sandwich
+from ssppy.inference.sandwich import Influence, meat_of_rows, with_sandwich
 from ssppy.inference.solver import NonSmoothSolver
 from ssppy.likelihoods.model import Model, Response
 from ssppy.records import record
 from ssppy.solvers.damped import inverse
 from ssppy.solvers.maximum import Search
 from ssppy.solvers.objective import evaluate
+from ssppy.solvers.quantile_lp import spread_of
 from ssppy.solvers.rows import Rows, Sample
 
 
@@ -51,8 +51,8 @@ class LqSolver(NonSmoothSolver):
     model: Lq
 
     def _spread(self, sample: Sample, coef: np.ndarray) -> float:
-        y = sample.observed.y
-        return max(spread_of(residuals_of(sample, coef), y - np.median(y)), 1e-12 * np.abs(y).max())
+
+        return spread_of(residuals_of(sample, coef), sample.observed.y)
 
     def _minimise(self, rows: Rows, sample: Sample, coef: np.ndarray, widest: int) -> np.ndarray:
         """Round the corner off less and less, from 10^-`widest` of the residuals' spread."""
@@ -74,8 +74,10 @@ class LqSolver(NonSmoothSolver):
         rounded = replace(self, model=replace(self.model, rounding=self._spread(sample, start) / 100))
         return rounded._penalised_fit(sample, start, 0.0, tilt, tolerance=1e-8, max_steps=30)
 
-    def fit_all(self, rows: Rows, sample: Sample, n: int) -> Estimate:
+    def fit_all(self, rows: Rows, sample: Sample, sampling_weights: np.ndarray, n: int) -> Estimate:
         coef = self._minimise(rows, sample, self.fit(sample), 3)
         model = self._widened(sample, coef, n)
         bread = inverse(evaluate(model, rows, coef).hessian)
-        return Estimate(rows.basis, coef, sandwich(bread, meat_of_rows(model, rows, coef, bread, "HC0"), "HC0", n))
+        cov_type = "cluster" if rows.basis.design.variables.clusters else "HC0"
+        meat = meat_of_rows(model, rows, coef, bread, cov_type)
+        return with_sandwich(Estimate(rows.basis, coef, bread), bread, meat, cov_type, n)

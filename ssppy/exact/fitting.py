@@ -32,11 +32,7 @@ def fit_all_rows(dataset: Dataset, solver: Solver, cov_type: str, call: str) -> 
     fields: dict[str, Any] = {"model": model, "solver": solver, "dataset": start.dataset, "model_call": call}
     fields |= {"counts": counts, "nobs": counts.n, "n_incomplete": counts.n_incomplete}
     if isinstance(solver, NonSmoothSolver):
-        estimate = solver.fit_all(start.rows, start.sample, counts.n)
-        if dataset.variables.clusters:
-            bread = solver.influence(start.sample, estimate.coef, start.weights).bread
-            meat = meat_of_rows(model, start.rows, estimate.coef, bread, "cluster")
-            estimate = with_sandwich(estimate, bread, meat, "cluster", counts.n)
+        estimate = solver.fit_all(start.rows, start.sample, start.weights, counts.n)
         cov_type = "cluster" if estimate.n_clusters else "HC0"
         return ExactFit(estimate=estimate, cov_type=cov_type, df_resid=estimate.cluster_df, **fields)
     estimate, sums, scale, loss = fit_smooth(start, cov_type, near)

@@ -89,6 +89,7 @@ class Influence:
     flat: np.ndarray
     scores: np.ndarray  # K by rows, with prior weights and the correction for leverage
     on_edge: bool = False
+    ties: np.ndarray | float = 0.0  # what a tied response adds to the covariance of a quantile regression
 
     @classmethod
     def at(

@@ -62,6 +62,6 @@ class Solver:
 class NonSmoothSolver(Solver):
     """For a loss with a corner, whose fit of all rows is not Newton's."""
 
-    def fit_all(self, rows: Rows, sample: Sample, n: int) -> Estimate:
+    def fit_all(self, rows: Rows, sample: Sample, sampling_weights: np.ndarray, n: int) -> Estimate:
         """The exact fit of all `n` `rows`, with its sandwich. `sample` is a weighted subsample of them."""
         raise NotImplementedError

@@ -32,4 +32,6 @@ class Quantile(Model):
         return self.taus[:, None] - (y < eta)
 
     def loss(self, eta: np.ndarray, response: Response) -> float:
-        return response.weighted((response.y - eta) * self.score(eta, response.y)).sum()
+        """The loss less that of predicting 0, to which an outlier's size adds nothing."""
+        y = np.clip(response.y, np.minimum(eta, 0), np.maximum(eta, 0))
+        return response.weighted((y - eta) * self.score(eta, y) - y * (self.taus[:, None] - (y < 0))).sum()

@@ -108,7 +108,9 @@ def draw(
     topped_up = uniform >= 1 - chances.top_up(frame)
     if not with_replacement or np.isinf(scale):
         return Stage(frame.take(np.flatnonzero((uniform < chance) | topped_up)), chances)
-    times = _times_drawn(surplus * chance, uniform, int(size), np.random.default_rng(seed.repeats)) + topped_up
+    # A row whose chance is 1 can decide the fit, so it is taken once and the rest are drawn.
+    certain, rng = chance >= 1, np.random.default_rng(seed.repeats)
+    times = _times_drawn(surplus * chance * ~certain, uniform, int(size) - certain.sum(), rng) + (certain | topped_up)
     drawn = np.flatnonzero(times)
     return Stage(frame.take(drawn), chances, times[drawn])
 

@@ -86,7 +86,7 @@ class Pool:
         # A row that some draw takes for certain stands for itself alone.
         certain = np.zeros(len(self.rows), bool)
         for times, draw in each:
-            certain |= (draw.chance.floor if draw.with_replacement else times) >= 1
+            certain |= (np.maximum(draw.chance.floor, draw.chance.rate) if draw.with_replacement else times) >= 1
         drawn = sum(draw.times for draw in self.draws)
         return np.where(certain, 1, drawn / expected), np.where(certain, 0, variance / expected**2)
 

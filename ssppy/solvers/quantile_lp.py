@@ -1,155 +1,123 @@
-"""Exact weighted quantile regression.
+"""Exact weighted quantile regression of rows in memory, by an interior-point method.
 
-An interior-point method gets close cheaply. Rows whose residual's sign is then settled are set aside as one
-linear term (Portnoy and Koenker 1997), and HiGHS solves the small programme that is left.
+Each function minimises the check loss less `tilt` @ coef. None means that this has no minimum.
 """
 
-from collections.abc import Callable
-from functools import partial
-
 import numpy as np
-from scipy import optimize
 
 from ssppy.errors import FitError
 from ssppy.likelihoods.model import Response
-from ssppy.matrix.block import Block, Quadratic
-from ssppy.solvers.damped import solve
-from ssppy.solvers.rows import Rows, Sample, predictors
+from ssppy.matrix.block import Block
+from ssppy.solvers.damped import DampedInverse
+from ssppy.solvers.rows import Sample, predictors
 
-# Each minimises the sample's check loss less tilt @ coef, from a start; None means that it has no minimum.
-Method = Callable[[Sample, float, np.ndarray, np.ndarray], np.ndarray | None]
-
-
-def residuals(block: Block, observed: Response, coef: np.ndarray) -> np.ndarray:
-    return observed.y - predictors(block, coef, observed.offset)[0]
+EXACT = 1e-13  # the duality gap per unit of weight, in units of the residuals' spread
+_CLIP = 1e3  # in the same units
 
 
-def interior_point(
-    sample: Sample, tau: float, start: np.ndarray, tilt: np.ndarray | float = 0.0, tolerance: float = 1e-8
+def residuals(block: Block, response: Response, coef: np.ndarray) -> np.ndarray:
+    return response.y - predictors(block, coef, response.offset)[0]
+
+
+def rounding_error(y: np.ndarray) -> np.ndarray:
+    """For each row, the size below which its residual counts as 0."""
+    size = np.abs(y)
+    return 2e-14 * (size + _order_statistic(size[size > 0], 0.25, 1.0))
+
+
+def spread_of(residual: np.ndarray, y: np.ndarray) -> float:
+    """A scale that neither outliers nor ties move: a normal's standard deviation, from the residuals that are not 0."""
+    size, least = np.abs(residual), rounding_error(y)
+    return _order_statistic(size[size > least], 0.25, least.min()) / 0.3186
+
+
+def _order_statistic(sizes: np.ndarray, share: float, default: float) -> float:
+    rank = int(share * len(sizes))
+    return float(np.partition(sizes, rank)[rank] if len(sizes) else default)
+
+
+def minimise(
+    sample: Sample,
+    tau: float,
+    start: np.ndarray,
+    tilt: np.ndarray | float = 0.0,
+    tolerance: float = EXACT,
+    spread: float | None = None,
 ) -> np.ndarray | None:
-    """Mehrotra's predictor and corrector. `dual` holds each row's share of its weight, and what is left."""
-    block, weights, coef = sample.block, sample.weights, start
-    residual = residuals(block, sample.observed, coef)
-    spread = np.average(np.abs(residual), weights=weights)
-    if spread <= 1e-14 * np.abs(sample.observed.y).max() and not np.any(tilt):
-        return coef
-    dual = np.array([(1 - tau) * weights, tau * weights])
-    parts = np.maximum([-residual, residual], 0) + (spread / 2 or 1.0)  # its negative and its positive part
-    target, signs = block.transposed_times(dual[0]) - tilt, np.array([[1.0], [-1.0]])
-    first_gap, shortfall = np.vdot(dual, parts), 1.0
-    for _ in range(80):
-        gap = np.vdot(dual, parts)
-        if gap <= tolerance * first_gap and (shortfall <= tolerance or not np.any(tilt)):
-            return coef
-        if not gap < 1e12 * first_gap:
+    """Solve for a correction to `start`, with the residuals clipped.
+
+    The minimum depends only on the sign of a residual that is not 0. So clipping changes nothing unless the fit comes
+    near a clipped row, and then that row's limit is raised. `spread` is the residuals' scale at the minimum, if known.
+    """
+    coef, y = start, sample.observed.y
+    residual = residuals(sample.block, sample.observed, coef)
+    is_known, limits = spread is not None, np.full(len(y), _CLIP)
+    # Rows that a rough start leaves nearly tied would make `spread_of` far too small.
+    spread = spread or max(spread_of(residual, y), _order_statistic(np.abs(residual), 0.9, 0.0) / 10)
+    for _ in range(100):
+        clipped = np.clip(residual / spread, -limits, limits)
+        step = _interior_point(sample.block, sample.weights, clipped, tau, tilt, tolerance)
+        if step is None:
             return None
-        slack = 1 / (parts / dual).sum(axis=0)
-        gram, infeasible = block.gram(slack), target - block.transposed_times(dual[0])
-        aim = -parts
+        reached = (np.abs(clipped) == limits) & (np.sign(clipped) * sample.block.times(step) > limits / 2)
+        coef = coef + spread * step
+        residual = residuals(sample.block, sample.observed, coef)
+        left = spread if is_known else max(spread_of(residual, y), _order_statistic(np.abs(residual), 0.55, 0.0))
+        if reached.any():
+            limits[reached] *= _CLIP
+        elif left < spread * max(tolerance * 30, 1e-3):  # solve again, to the digits of the smaller residuals
+            spread = left
+        else:
+            break
+    return coef
+
+
+def _interior_point(
+    block: Block, weights: np.ndarray, y: np.ndarray, tau: float, tilt: np.ndarray | float, tolerance: float
+) -> np.ndarray | None:
+    """Mehrotra's predictor and corrector, from coefficients of 0 (Portnoy and Koenker 1997).
+
+    `parts` holds each residual's negative and positive part, and `dual` their multipliers, which sum to its weight.
+    """
+    unit = weights.mean()
+    weights, coef = np.maximum(weights / unit, 1e-30), np.zeros(block.width)
+    dual = np.array([(1 - tau) * weights, tau * weights])
+    parts = np.maximum([-y, y], 0) + max(weights @ np.abs(y) / len(y) / 2, 0.1)
+    infeasible = -tilt / unit + coef  # each step removes the share of it that the step's length gives
+    shortfall, first_gap = float(np.any(tilt)), np.vdot(dual, parts)
+    for _ in range(200):
+        gap = np.vdot(dual, parts)
+        if gap <= tolerance * len(y) and shortfall <= max(tolerance, 1e-10):
+            break
+        if not gap < 1e9 * first_gap:
+            return None
+        ratios = parts / dual
+        slack = 1 / (ratios[0] + ratios[1])
+        normal, aim = DampedInverse(block.gram(slack)), -parts
         for correcting in (False, True):
             push = aim[1] - aim[0]
-            step = solve(gram, -infeasible - block.transposed_times(slack * push))
-            dual_step = signs * (-slack * (push + block.times(step)))
-            parts_step = aim - parts * dual_step / dual
-            dual_reach, reach = (
+            step = normal.solve(-shortfall * infeasible - block.transposed_times(slack * push))
+            change = slack * (push + block.times(step))
+            dual_step = np.array([-change, change])
+            parts_step = aim - ratios * dual_step
+            dual_length, length = (
                 0.9995 / max(-(d / v).min(), 0.9995) for d, v in ((dual_step, dual), (parts_step, parts))
             )
             if not correcting:
-                centring = (np.vdot(dual + dual_reach * dual_step, parts + reach * parts_step) / gap) ** 3
+                centring = (np.vdot(dual + dual_length * dual_step, parts + length * parts_step) / gap) ** 3
                 aim = (centring * gap / dual.size - dual_step * parts_step) / dual - parts
-        coef, parts, dual = coef + reach * step, parts + reach * parts_step, dual + dual_reach * dual_step
-        shortfall *= 1 - dual_reach
-    return coef if shortfall <= 1e-4 or not np.any(tilt) else None
-
-
-def _simplex(sample: Sample, tau: float, start: np.ndarray, tilt: np.ndarray) -> np.ndarray | None:
-    """The dual programme, for the correction to `start` and scaled to suit HiGHS's absolute tolerances."""
-    residual, unit = residuals(sample.block, sample.observed, start), sample.weights.mean()
-    scale = np.abs(residual).max() or 1.0
-    solved = optimize.linprog(
-        -residual / scale,
-        A_eq=sample.block.matrix().T,
-        b_eq=-tilt / unit,
-        bounds=np.outer(sample.weights / unit, [tau - 1, tau]),
-        method="highs-ds",
-        options={"presolve": False, "dual_feasibility_tolerance": 1e-10},
-    )
-    return start - scale * solved.eqlin.marginals if solved.success else None
-
-
-def exact(sample: Sample, tau: float, start: np.ndarray, tilt: np.ndarray | float = 0.0) -> np.ndarray | None:
-    near = interior_point(sample, tau, start, tilt)
-    if near is None:
+        coef += length * step
+        parts += length * parts_step
+        dual += dual_length * dual_step
+        shortfall *= 1 - dual_length
+    else:
         return None
-    return settle(sample, sample, tau, near, (3 * len(start) + 10) / len(sample), _simplex, tilt)
-
-
-def settle(
-    rows: Rows,
-    guide: Sample,
-    tau: float,
-    start: np.ndarray,
-    share: float,
-    method: Method,
-    tilt: np.ndarray | float = 0.0,
-) -> np.ndarray | None:
-    """Solve on about `share` of the rows, those nearest the fit, and on more until no other changes side."""
-    if not np.any(tilt) and not guide.fold(partial(_misses, start)) and not rows.fold(partial(_misses, start)):
-        return start
-    reach = guide.basis.quadratic(solve(guide.gram, np.eye(len(start))))
-    while True:
-        distances = _distances(reach, guide.block, residuals(guide.block, guide.observed, start))
-        # The guide's own fit passes through some of its rows, which says nothing about the others.
-        width = (
-            np.inf
-            if share >= 1
-            else np.quantile(distances, min(1, share + (rows is not guide) * len(start) / len(guide)))
-        )
-        pieces, others = rows.fold(partial(_split, tau, start, reach, width))
-        near = Sample.concatenate(guide.basis, pieces)
-        coef = method(near, tau, start, tilt + others) if len(near) else None
-        if share >= 1:
-            return coef
-        if coef is not None:
-            crossed, loss, loss_before = rows.fold(partial(_crossings, tau, start, coef, reach, width))
-            if crossed <= 1e-14 * loss:
-                return coef
-            if loss - np.sum(tilt * coef) < loss_before - np.sum(tilt * start):
-                start = coef
-        share *= 2
-
-
-def _misses(coef: np.ndarray, block: Block, seen: Response) -> int:
-    """Rows that the fit does not pass through. With none it is optimal, though no sign is settled."""
-    size = np.abs(seen.y).max(initial=0)
-    return int(np.count_nonzero(np.abs(residuals(block, seen, coef)) > 1e-11 * size))
-
-
-def _distances(reach: Quadratic, block: Block, residual: np.ndarray) -> np.ndarray:
-    return np.abs(residual) / np.sqrt(reach(block) + 1e-300)
-
-
-def _split(tau: float, coef: np.ndarray, reach: Quadratic, width: float, block: Block, seen: Response) -> tuple:
-    residual = residuals(block, seen, coef)
-    near = np.flatnonzero(_distances(reach, block, residual) <= width)
-    slopes = seen.weighted(tau - (residual < 0))
-    slopes[near] = 0
-    return [(block.take(near), seen.at(near))], block.transposed_times(slopes)
-
-
-def _crossings(
-    tau: float,
-    start: np.ndarray,
-    coef: np.ndarray,
-    reach: Quadratic,
-    width: float,
-    block: Block,
-    seen: Response,
-) -> tuple[float, ...]:
-    before, after = residuals(block, seen, start), residuals(block, seen, coef)
-    crossed = ((before < 0) != (after < 0)) & (_distances(reach, block, before) > width)
-    parts = np.abs(after) * crossed, after * (tau - (after < 0)), before * (tau - (before < 0))
-    return tuple(seen.weighted(part).sum() for part in parts)
+    if tolerance > EXACT:
+        return coef
+    # Pass exactly through the rows whose residual has vanished (Ye 1992).
+    residual = y - block.times(coef)
+    on_fit = (parts[0] + parts[1] < 1e-9).astype(float)
+    return coef + DampedInverse(block.gram(on_fit), 1e-10).solve(block.transposed_times(on_fit * residual))
 
 
 def solved(coef: np.ndarray | None) -> np.ndarray:

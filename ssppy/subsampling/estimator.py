@@ -83,12 +83,14 @@ class Estimator:
                 estimate = Estimate(sample.basis, coef, own.cov(), own.flat, own.on_edge)
                 return PooledFit(self._clustered(estimate, own, np.ones(len(sample))), cov_sampling, True, p_value)
         estimate = Estimate(sample.basis, weighted_coef, cov, influence.flat, influence.on_edge)
+        cov_sampling = cov_sampling + influence.ties * variances.any()
         return PooledFit(self._clustered(estimate, influence, weights), cov_sampling, False, p_value)
 
     def _clustered(self, estimate: Estimate, influence: Influence, weights: np.ndarray) -> Estimate:
-        if not self.design.variables.clusters:
-            return estimate
-        return clustered(estimate, influence, weights, self.pool.weights.sum())
+        """With its covariance summed by any clusters, and with what ties add."""
+        if self.design.variables.clusters:
+            estimate = clustered(estimate, influence, weights, self.pool.weights.sum())
+        return replace(estimate, cov=estimate.cov + influence.ties)
 
     def with_theta(self) -> "Estimator":
         """The same rows under the weighted estimate of theta, if the model asks for one. Its error is a sandwich."""

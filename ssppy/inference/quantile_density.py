@@ -1,0 +1,112 @@
+"""Each row's density at its fitted quantile, from which the bread of quantile regression is summed.
+
+The pooled estimate is one kernel density of all the scaled residuals, over the row's scale. The local estimate is the
+row's own kernel weight (Powell 1991), which assumes nothing but is noisy. A row's density moves from the pooled to
+the local one as the rows like it grow in number.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from ssppy.inference.residual_scale import ResidualScale
+from ssppy.matrix.block import Block, Quadratic
+from ssppy.solvers.damped import inverse
+from ssppy.solvers.quantile_lp import spread_of
+from ssppy.solvers.rows import Sample
+
+_LEAST_VARIATION = 0.15**2  # the relative variance of the true densities about the pooled estimate
+_WIDEST = 0.6  # in normal scores
+
+
+def _normal_density(z: float) -> float:
+    return np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
+
+
+@dataclass(frozen=True)
+class Window:
+    """A uniform kernel that reaches `reach` normal scores to each side of the quantile."""
+
+    z: float  # the quantile's normal score
+    reach: float
+    sigma: float = 1.0  # the scaled residuals' change per normal score
+
+    @classmethod
+    def for_rows(cls, tau: float, n: float, sigma: float = 1.0) -> "Window":
+        """Hall and Sheather's (1988) bandwidth."""
+        z = special.ndtri(tau)
+        reach = (1.96**2 * 1.5 / (n * _normal_density(z) * (2 * z**2 + 1))) ** (1 / 3)
+        return cls(z, min(reach, _WIDEST), sigma)
+
+    def matched(self, scaled: np.ndarray, shares: np.ndarray, least: float) -> "Window":
+        """With the `sigma` at which it holds as large a share of these residuals as of a normal distribution."""
+        order = np.argsort(np.abs(scaled))
+        half_width = np.interp(self.mass, np.cumsum(shares[order]), np.abs(scaled[order]))
+        return replace(self, sigma=max(half_width / self.reach, least))
+
+    @property
+    def mass(self) -> float:
+        return special.ndtr(self.z + self.reach) - special.ndtr(self.z - self.reach)
+
+    @property
+    def half_width(self) -> float:
+        return self.reach * self.sigma
+
+    @property
+    def density(self) -> float:
+        return _normal_density(self.z) / self.sigma
+
+
+@dataclass(frozen=True)
+class Density:
+    scale: ResidualScale
+    window: Window
+    leverage: Quadratic  # one over the number of independent rows that are like this one
+    noise: float  # one row's relative variance in the local estimate
+    variation: float  # the relative variance of the true densities about the pooled estimate
+    n: float  # the number of equally weighted rows that would give a quantile as precisely
+
+    @classmethod
+    def of(cls, sample: Sample, tau: float, residual: np.ndarray, off_fit: np.ndarray) -> "Density":
+        block, weights, y = sample.block, sample.weights, sample.observed.y
+        spread, bread = spread_of(residual, y), inverse(sample.gram)
+        variance = sample.basis.quadratic(bread @ block.gram(weights**2) @ bread)(block)
+        counts = np.minimum(weights * sample.basis.quadratic(bread)(block) / (variance + 1e-300), 20) + 1e-12
+        sizes = np.log(np.minimum(np.abs(residual) + 0.05 * spread, 300 * spread))
+        scale = ResidualScale.fit(block, sizes, counts * np.maximum(off_fit, 1e-6))
+        scales, shares = scale(block), counts / counts.sum()
+
+        n = tau * (1 - tau) / np.sum((shares * np.where(off_fit, tau - (residual < 0), np.sqrt(tau * (1 - tau)))) ** 2)
+        least = 1e-6 * spread / np.median(scales)
+        window = Window.for_rows(tau, n).matched(residual / scales, shares * off_fit, least)
+
+        pooled = weights / scales
+        bread = inverse(block.gram(pooled))
+        leverage = sample.basis.quadratic(bread @ block.gram(pooled**2) @ bread)
+        errors = (np.abs(residual) <= window.half_width * scales) * off_fit / window.mass - 1
+        noise = max(np.average(errors**2, weights=shares**2), 1.0)
+
+        # How far the local estimates depart from the pooled ones beyond chance, where there are rows enough to tell.
+        telling = pooled / (1 + 10 * noise * leverage(block))
+        lengths, departure = sample.basis.quadratic(bread)(block), bread @ block.gram(telling * errors)
+        excess = np.sum(departure * departure.T) - np.sum((telling * errors * lengths) ** 2)
+        variation = max(excess / np.sum(telling**2 * lengths / (pooled + 1e-300)), _LEAST_VARIATION)
+        return cls(scale, window, leverage, noise, variation, n)
+
+    def for_all_rows(self, sample: Sample, tau: float, sampling_weights: np.ndarray) -> "Density":
+        """For the rows that `sample` stands for."""
+        pooled = sample.weights / self.scale(sample.block)
+        bread, n = inverse(sample.block.gram(pooled)), self.n * sampling_weights.mean()
+        leverage = sample.basis.quadratic(bread @ sample.block.gram(pooled**2 / sampling_weights) @ bread)
+        window = Window.for_rows(tau, n, self.window.sigma)
+        return replace(self, window=window, leverage=leverage, noise=1 / window.mass, n=n)
+
+    def at(self, block: Block, within: Callable[[np.ndarray], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's density and leverage. `within(h)` is the chance that its residual is between -h and h."""
+        scales, leverage = self.scale(block), self.leverage(block)
+        density = self.window.density
+        local = within(self.window.half_width * scales) * (density / self.window.mass)
+        odds = leverage * (self.noise / self.variation)  # the pooled estimate's weight, over the local one's
+        return (local + odds * density) / ((1 + odds) * scales), leverage

@@ -1,0 +1,66 @@
+"""How the size of a residual varies with the covariates: a ridge regression of log |residual|.
+
+Its columns are each level's indicator, and two slowly growing functions of each numeric column. Each factor, and each
+of the two functions, has its own penalty, from the marginal likelihood (MacKay 1992). So a factor that does not affect
+the scale drops out, and a level with few rows takes the scale of the others.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ssppy.matrix.block import Block
+from ssppy.solvers.damped import inverse
+
+_PENALTY_STEPS = 8
+_NEGLIGIBLE = 0.01
+
+
+@dataclass(frozen=True)
+class ResidualScale:
+    numeric: np.ndarray  # the numeric columns that are used, as rows of a block's `dense`
+    centres: np.ndarray
+    spreads: np.ndarray
+    coef: np.ndarray
+    limits: tuple[float, float]  # of the log scale
+
+    @classmethod
+    def fit(cls, block: Block, sizes: np.ndarray, counts: np.ndarray) -> "ResidualScale":
+        """`sizes` are the logs of the absolute residuals, and `counts` what each row is worth in independent rows."""
+        some = block.dense[1:, :: len(block) // 512 + 1]
+        centres = np.median(some, axis=1, keepdims=True)
+        distances = np.abs(some - centres)
+        spreads = np.quantile(distances, 0.7, axis=1, keepdims=True)
+        spreads = np.where(spreads > 0, spreads, np.abs(block.dense[1:] - centres).max(axis=1, keepdims=True) + 1e-300)
+        scale = cls(np.arange(1, len(block.dense)), centres, spreads, np.empty(0), (sizes.min(), sizes.max()))
+        columns, k = scale._columns(block), len(centres)
+        groups = np.repeat(np.arange(3 + len(block.spans)), [1, k, k, *(s.stop - s.start for s in block.spans)])
+        mean = np.average(sizes, weights=counts)
+        gram, sums = columns.gram(counts), columns.transposed_times(counts * (sizes - mean))
+        total = counts @ (sizes - mean) ** 2 + 1e-12
+        penalties, noise = np.where(groups > 0, 10.0, 1e-9), total / counts.sum()
+        for _ in range(_PENALTY_STEPS):
+            cov = inverse(gram + np.diag(penalties))
+            coef = cov @ sums
+            noise = max(total - coef @ (2 * sums - gram @ coef), 0.05 * total) / counts.sum()
+            used = np.bincount(groups, np.maximum(1 - penalties * np.diag(cov), 1e-9))
+            best = np.clip(noise * used / (np.bincount(groups, coef**2) + 1e-30), 2, 1e9)
+            penalties[1:] = best[groups[1:]]
+        coef[0] += mean
+        kept = np.abs(coef[1 : 1 + 2 * k]).reshape(2, k).max(axis=0) > _NEGLIGIBLE
+        coef = np.delete(coef, 1 + np.flatnonzero(np.tile(~kept, 2)))
+        return cls(scale.numeric[kept], centres[kept], spreads[kept], coef, scale.limits)
+
+    def _columns(self, block: Block) -> Block:
+        k = len(self.centres)
+        dense = np.ones((1 + 2 * k, len(block)), np.float32)
+        standard, size = dense[1 : 1 + k], dense[1 + k :]
+        np.clip((block.dense[self.numeric] - self.centres) / self.spreads, -1e30, 1e30, out=standard)
+        np.log(np.add(np.abs(standard, out=size), 1, out=size), out=size)
+        np.copysign(size, standard, out=standard)
+        shift = len(dense) - len(block.dense)
+        spans = [slice(span.start + shift, span.stop + shift) for span in block.spans]
+        return Block(block.rows, dense, [(codes, None) for codes, _ in block.cells], spans, None)
+
+    def __call__(self, block: Block) -> np.ndarray:
+        return np.exp(np.clip(self._columns(block).times(self.coef.astype(np.float32)), *self.limits), dtype=float)

@@ -1,0 +1,99 @@
+"""Quantile regression's covariances, by repeated draws."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import ssppy
+
+
+def squared_errors(coef, target, cov):
+    """Each coefficient's squared error over its variance."""
+    return np.asarray(coef - target) ** 2 / np.diag(cov)
+
+
+def linear(seed, n, p, tau):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(n, p))
+    y = (rng.normal(size=n) - stats.norm.ppf(tau)) * (1 + np.abs(x[:, 0]))
+    return pd.DataFrame(x).add_prefix("x").assign(y=y)
+
+
+def test_both_covariances_have_the_right_size():
+    """With about half of the rows drawn, `cov` is twice `cov_sampling`. 320 squares give each mean to 8%."""
+    squares = []
+    for seed in range(40):
+        fit = ssppy.ssp_quantreg(
+            "y ~ .", linear(seed, 4000, 7, 0.7), 500, 350, 0.7, sampling_method="poisson", rng=seed
+        )
+        full = fit.refine()
+        pairs = (fit, 0, fit.cov), (fit, full.coef, fit.cov_sampling), (full, 0, full.cov)
+        squares.append([squared_errors(each.coef, target, cov) for each, target, cov in pairs])
+    np.testing.assert_allclose(np.log(np.mean(squares, axis=(0, 2))), 0, atol=np.log(1.4))
+
+
+def test_a_far_quantile_covers():
+    fits = [ssppy.ssp_quantreg("y ~ .", linear(seed, 10_000, 5, 0.99), 300, 300, 0.99, rng=seed) for seed in range(60)]
+    assert 0.915 < np.mean([abs(fit.coef) < 1.96 * fit.bse for fit in fits]) < 0.99
+
+
+def test_a_joint_test_of_many_levels_has_its_mean():
+    """The statistic over its 99 degrees of freedom has a standard deviation of 0.14, and its mean here one of 0.04."""
+    statistics = []
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        data = {"g": pd.Categorical(rng.integers(0, 100, 30_000)), "y": rng.normal(size=30_000)}
+        fit = ssppy.ssp_quantreg("y ~ g", data, 2000, 2000, 0.9, rng=seed)
+        statistics.append(fit.coef.iloc[1:] @ np.linalg.solve(fit.cov.iloc[1:, 1:], fit.coef.iloc[1:]) / 99)
+    assert 0.75 < np.mean(statistics) < 1.08
+
+
+def test_levels_of_unequal_spread_keep_their_own_errors():
+    rng, spreads = np.random.default_rng(0), np.array([1, 1, 0.2, 10])
+    g = rng.integers(0, 4, 8000)
+    data = {"g": pd.Categorical(g), "y": rng.normal(size=8000) * spreads[g]}
+    fit = ssppy.ssp_quantreg("y ~ g - 1", data, 500, 400, rng=1).refine()
+    np.testing.assert_allclose(fit.bse, spreads * np.sqrt(np.pi / 2 / np.bincount(g)), rtol=0.2)
+
+
+@pytest.mark.parametrize("n", [5000, 60_000])
+@pytest.mark.parametrize("rows", [1, 2, 6])
+def test_a_level_of_few_rows_has_the_error_of_that_many(rows, n):
+    data = linear(rows, n, 1, 0.5).assign(y=np.random.default_rng(9).normal(size=n))
+    data["g"] = np.where(data.index < rows, "c", np.where(data.index % 2, "a", "b"))
+    fit = ssppy.ssp_quantreg("y ~ x0 + g", data, 500, 200, rng=1)
+    for each in (fit, fit.refine()):
+        assert each.bse["g[T.c]"] == pytest.approx(np.sqrt(np.pi / 2 / rows), rel=0.35)
+
+
+TIED = {
+    "counts at a step": (lambda rng, x: rng.poisson(3.66, len(x)), [3, 0, 0]),
+    "counts on a line": (lambda rng, x: rng.poisson(3.66, len(x)) + 2 * x, [3, 0, 2]),
+    "a mass at zero": (lambda rng, x: np.maximum(rng.normal(0.02, 1, len(x)), 0), [0.02, 0, 0]),
+}
+
+
+@pytest.mark.parametrize("kind", TIED)
+def test_a_tied_response_is_covered(kind):
+    (response, truth), covered = TIED[kind], []
+    for seed in range(15):
+        rng = np.random.default_rng(seed)
+        data = {"d": rng.integers(0, 2, 5000), "x": rng.integers(-9000, 9000, 5000)}
+        fit = ssppy.ssp_quantreg("y ~ d + x", data | {"y": response(rng, data["x"])}, 300, 200, rng=seed)
+        step, full = fit.refine(steps=1), fit.refine()
+        pairs = [(each, truth, each.cov) for each in (fit, step, full)]
+        pairs += [(each, full.coef, each.cov_sampling) for each in (fit, step)]
+        covered.append([squared_errors(each.coef, target, cov) < 1.96**2 for each, target, cov in pairs])
+    assert np.mean(covered, axis=(0, 2)).min() > 0.88
+
+
+@pytest.mark.parametrize("n", [8000, 100_000])
+def test_a_clear_step_in_a_rating_is_found(n):
+    rng = np.random.default_rng(0)
+    d = rng.integers(0, 2, n)
+    data = {"d": d, "y": np.clip(np.round(3.25 + 0.5 * d + rng.normal(size=n)), 1, 5)}
+    fit = ssppy.ssp_quantreg("y ~ d", data, 1000, 1000, rng=1)
+    for each in (fit, fit.refine()):
+        np.testing.assert_allclose(each.coef, [3, 1], atol=1e-12)
+        assert each.pvalues["d"] < 1e-6
