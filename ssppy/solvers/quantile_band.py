@@ -65,7 +65,7 @@ class _Band:
         return block.transposed_times(response.weighted(self.tau - below))
 
     def moved(self, sample: Sample, pieces: list, gradient: np.ndarray) -> "_Band":
-        """With a better start. The sample stands for the rows outside, with a linear term that gives it their gradient."""
+        """With a better start, from the rows inside and the sample's others, tilted to have the `gradient` outside."""
         outside, scores = self.sides(sample.block, sample.observed)
         tilt = gradient - sample.block.transposed_times(sample.weights * scores * outside)
         others = np.flatnonzero(outside)
