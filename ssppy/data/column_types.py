@@ -40,6 +40,13 @@ class ColumnType:
             return ColumnType(kind, declared=replace(column, codes=np.empty(0, int)))
         return ColumnType(kind)
 
+    def _stored(self, rows: bool) -> "ColumnType":
+        """Declared levels may name rows that the fit left out. They stay only if sorting or a conversion needs them."""
+        if rows or self.declared is None or not is_in_sorted_order(self.declared):
+            return self
+        spell_values = all(str(v) in _TRUTH or str(v).lstrip("+-.")[:1].isdigit() for v in self.declared.levels)
+        return self if spell_values else replace(self, declared=None)
+
     def __str__(self) -> str:
         return str(self.clock or _WORDS[self.kind])
 
@@ -95,6 +102,13 @@ def converted(types: Mapping[str, ColumnType], chunk: Chunk) -> Chunk:
         if wanted.clock:
             clocks[name] = wanted.clock
     return Chunk(columns, chunk.rows, clocks)
+
+
+def is_in_sorted_order(column: Coded) -> bool:
+    """Whether the order of its levels follows from their labels, so that any of them can be left out."""
+    if column.kind == "factor" and all(isinstance(level, str) for level in column.levels):
+        return list(replace(column, kind="sorted").level_order()) == list(range(len(column.levels)))
+    return column.kind in ("text", "sorted")
 
 
 def is_all_missing(column: Column) -> bool:

@@ -219,6 +219,8 @@ class ExactFit(MergeableFit):
         return refined(self, self.solver, data, self.cov_type != "nonrobust" if robust is None else robust)
 
     def _mergeable(self) -> Reduced:
+        if self.cov_type == "unknown":
+            raise SsppyError("ssppy 0.1.0 kept too little of this fit. First call refine(data=..., robust=False).")
         if self.reduced is None:
             raise SsppyError(f"Only a GLM takes more rows, not {self.model.describe()}. Fit all rows at once.")
         if isinstance(self.model, NegativeBinomial) and self.model.estimates_theta:

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from ssppy.data.column_types import is_in_sorted_order
 from ssppy.data.columns import Coded, as_coded, merged_levels
 from ssppy.errors import DataError
 from ssppy.formula.frame import Frame, Variables
@@ -111,6 +112,16 @@ class LevelCounts:
             self.n_incomplete + other.n_incomplete,
         )
         return LevelCounts(n, n_read, n_incomplete, self.missing | other.missing, axes, counts)
+
+    def _stored(self, rows: bool) -> "LevelCounts":
+        """Without the levels that no usable row has, unless a merge needs them to keep a declared order."""
+        axes, counts = dict(self.axes), self.counts
+        for label, axis in self.axes.items():
+            if (label,) in counts and is_in_sorted_order(axis):
+                used = np.flatnonzero(counts[(label,)].any(axis=1))
+                axes[label] = replace(axis, levels=tuple(axis.levels[code] for code in used))
+                counts = {m: table.take(used, m.index(label)) if label in m else table for m, table in counts.items()}
+        return replace(self, axes=axes, counts=counts)
 
     def used_levels(self, label: str) -> list[Hashable]:
         """The levels that usable rows have, in R's order."""

@@ -62,6 +62,16 @@ _WRAPPED = {
 _EXTREMES = {"maximum": "pmax", "minimum": "pmin"}
 
 
+def _rounding(name: str, x: Node, digits: int | None = None) -> Call:
+    """0.1.0 rounded some halves otherwise than R does, and an old fit's predictions must keep to that."""
+    if name == "_signif":
+        size = Call("ifelse", (Call("==", (x, 0)), 1, Call("abs", (x,))))
+        exponent = Call("+", (Call("floor", (Call("log10", (size,)),)), 1 - (6 if digits is None else digits)))
+        unit = Call("^", (10.0, exponent))
+        return Call("*", (Call("round", (Call("/", (x, unit)),)), unit))
+    return _operation(PythonObject.of("round", np.round), (x, int(digits)), {}) if digits else Call("round", (x,))
+
+
 def _operation(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Call:
     if isinstance(function, PythonObject):
         given = dict[Any, Any](enumerate(args)) | keywords
@@ -72,11 +82,11 @@ def _operation(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -
         wrapper, (function, *more) = function.func.__name__, function.args
         if wrapper == "_extreme":
             return Call(_EXTREMES[function.__name__], args, keywords)
-        args = (*more, *args)
+        if more:  # as.logical(x) was 0 != x
+            return Call("as.logical", args)
     name = function.__name__
-    if name == "_round" and (digits := int(keywords.get("digits", sum(args[1:])))):
-        # 0.1.0 rounded halves as NumPy does, and the fit's predictions must keep to that.
-        return _operation(PythonObject.of("round", np.round), (args[0], digits), {})
+    if name in ("_round", "_signif"):
+        return _rounding(name, *args, **keywords)
     if name == "_binned":
         args = (args[0], args[1].tolist(), *args[2:])
     if name == "_crossed":

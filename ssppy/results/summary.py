@@ -12,6 +12,7 @@ import pandas as pd
 
 Section = tuple[str, str | Mapping[str, Any] | pd.DataFrame]
 
+_PER_ROW = ("cluster", "subset", "weights")  # arguments that may be a column of the data
 _CELL = "padding:0.15em 0.6em;text-align:{};white-space:nowrap"
 
 
@@ -36,12 +37,13 @@ def percent(part: float, whole: float) -> str:
 def call_text(function: str, arguments: Mapping[str, Any]) -> str:
     """The call as a summary shows it, from `locals()` at a function's start. Only short values are spelled out."""
 
-    def shown(value: Any) -> str:
-        text = repr(value) if isinstance(value, str | int | float | dict | list | tuple) else ""
+    def shown(name: str, value: Any) -> str:
+        is_column = name in _PER_ROW and isinstance(value, list | tuple) and len(value) > 2  # not a pair of names
+        text = repr(value) if isinstance(value, str | int | float | dict | list | tuple) and not is_column else ""
         is_short = isinstance(value, str) or 0 < len(text) < 200
         return str(value) if isinstance(value, np.number) else text if is_short else f"<{type(value).__name__}>"
 
-    listed = [f"{k}={shown(v)}" for k, v in arguments.items() if v is not None and k not in ("data", "progress")]
+    listed = [f"{k}={shown(k, v)}" for k, v in arguments.items() if v is not None and k not in ("data", "progress")]
     return f"{function}({', '.join(listed)})"
 
 

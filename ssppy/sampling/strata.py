@@ -29,6 +29,14 @@ class Strata:
             counts = {group: table @ class_map for group, table in counts.items()}
         return cls({label: axis.levels for label, axis in level_counts.axes.items() if label != CLASS}, counts)
 
+    def _stored(self, rows: bool) -> "Strata":
+        """A level that no usable row has keeps its place, but not its label."""
+        levels = dict(self.levels)
+        for label in (group[0] for group in self.counts if len(group) == 1):
+            is_used = self.counts[(label,)].any(axis=1)
+            levels[label] = tuple(level if is_used[code] else (code,) for code, level in enumerate(levels[label]))
+        return Strata(levels, self.counts)
+
     def cells(self, frame: Frame, group: Margin, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         def codes(label: str) -> np.ndarray:
             values = frame[label][rows]

@@ -41,6 +41,15 @@ class Reduced:
         matrix[:, _numbers(self.design)] -= np.outer(matrix[:, 0], shift - self.shift)
         return replace(self, matrix=matrix, shift=shift)
 
+    def _means(self) -> np.ndarray:
+        """Of the numeric columns and the response."""
+        ones = self.matrix[:, 0]
+        return self.shift + ones @ self.matrix[:, _numbers(self.design)] / max(ones @ ones, 1e-300)
+
+    def _stored(self, rows: bool) -> "Reduced":
+        """`shift` comes from the first usable rows, and may be one of them."""
+        return self if rows or not self.shift.any() else self.shifted(self._means())
+
     def model_columns(self) -> np.ndarray:
         """The rows in the columns of X, and last the response."""
         matrix = self.shifted(np.zeros_like(self.shift)).matrix
@@ -73,8 +82,7 @@ class Reduced:
     def solve(self) -> Solved:
         design, ones = self.design, self.matrix[:, 0]
         intercept, mix = design.variables.intercept, design.expansion()
-        means = ones @ self.matrix[:, _numbers(design)] / max(ones @ ones, 1e-300)
-        centred = self.shifted((self.shift + means) * intercept)
+        centred = self.shifted(self._means() * intercept)
         x, y = centred.matrix[:, :-1] @ mix, centred.matrix[:, -1]
         taken_off = centred.shift[:-1] @ mix[1 : len(self.shift)]
         factor = triangle(np.column_stack([x, y]))

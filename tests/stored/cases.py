@@ -21,7 +21,7 @@ MOST_CELLS = 15  # a larger table is recorded as its labels and a checksum of ea
 
 @cache
 def _table():
-    frame = pd.read_csv(Path(__file__).with_name("table.csv"), float_precision="round_trip")
+    frame = pd.read_csv(Path(__file__).with_name("table.csv"))
     frame = frame.astype(dict.fromkeys(["g", "h", "note", "answer", "mode"], object))
     levels = pd.Index(["low", "mid", "high"], dtype=object)
     return frame.assign(
@@ -223,7 +223,8 @@ RESULTS = {
     "mr_2_mcmc": _mr("y ~ x", 700, "2", prior=ssppy.QNormalPrior(1, 0.5), rng=1, sampler=_SAMPLER),
     "formula_operators": _mr(
         "y ~ round(x, 1) + I(-abs(x) %% 2 / 3) + pmax(z, 1) + I(!flag | is.na(u)) + as.integer(z) + np.cbrt(z)"
-        " + plogis(x) + C(g, contr.treatment, base = 2) + as.logical(wins) + signif(cost, 1) + offset(z / 2)"
+        " + plogis(x) + C(g, contr.treatment, base = 2) + as.logical(wins)"
+        " + signif(cost + 0.001, 1) + offset(z / 2)"
     ),
     "lm_mahalanobis": _lm("y ~ x + z", criterion="mahalanobis"),
     "glm_proportion": _glm("I(wins / 5) ~ x"),
@@ -244,6 +245,7 @@ _NAMES = """
     summary_stats approach number_obs n_incomplete obs_per_block n_blocks level sigma rsquared rsquared_adj
     xtx ytx yty scale data_head diagnostics trace cov_type prior
     data method obs_sketch x0 affine weights size eta complexity
+    llf deviance null_deviance aic bic theta n_clusters
     intervals masses threshold information alpha degree mean q random_seed
 """
 _FIELDS = _NAMES.split() + [
