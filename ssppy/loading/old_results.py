@@ -24,6 +24,7 @@ from ssppy.designs.estimator import DesignEstimator
 from ssppy.designs.optimal_design import plot_grid
 from ssppy.designs.polynomial_design import PolynomialDesign
 from ssppy.designs.result import DesignFit, Selection
+from ssppy.exact.expansion import quadratic_of
 from ssppy.exact.result import ExactFit
 from ssppy.formula.level_counts import LevelCounts
 from ssppy.inference.estimate import Estimate
@@ -141,10 +142,17 @@ def _refined(old: Any) -> Fit:
     )
 
 
+def _quadratic(working: Reduced, solved: Solved) -> Reduced:
+    """A GLM's working least-squares problem, with its minimum in a row of its own, as merging now expects."""
+    z = working.shifted(np.append(solved.basis.shift, 0)).matrix[:, :-1]
+    return quadratic_of(solved.basis, working.level_counts, solved.coef, z.T @ z, solved.rss)
+
+
 def _merged_fit(old: Any) -> Fit:
     merged, request = old.merged, old.request
     solver = (LinearSolver if old.model.is_linear else Solver)(old.model)
-    whole = ExactFit.of_reduced(solver, merged.whole, model_call=old.model_call, approximate=merged.approximate)
+    reduced = merged.whole if old.model.is_linear else _quadratic(merged.whole, merged.solved)
+    whole = ExactFit.of_reduced(solver, reduced, model_call=old.model_call, approximate=merged.approximate)
     if merged.average is None:
         return replace(
             whole, estimate=old.estimate, cov_type=old.cov_type, scale=old.scale, obs_per_block=old.obs_per_block

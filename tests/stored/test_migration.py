@@ -31,6 +31,8 @@ IMPROVED = [
     ("file_csv", "predict|refine", None),
     # An old round() or signif() keeps 0.1.0's rule for halves, so it does not merge with today's. See below too.
     ("formula_operators", r"\+ new", None),
+    # A GLM fitted today brings higher terms of its likelihood to a merge.
+    ("mr_3_glm", r"\+ new", 0.005),
     # A prior now weighs on a sketch what it would on all rows.
     ("sketch", "posterior", None),
     # A step is now shortened until it does not raise the loss of all rows.
