@@ -1,10 +1,11 @@
-"""Time and peak memory on Parquet of up to 100 million rows, and mr_regression on a CSV beside R."""
+"""Time and peak memory on up to 100 million rows of Parquet, polars and DuckDB, and mr_regression on a CSV beside R."""
 
 import multiprocessing
 import re
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -54,7 +55,42 @@ def _measured(name, paths):
 
     Source.fold = timed_fold
     _CALLS[name](paths)
-    return passes, int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+    return passes, _peak_megabytes()
+
+
+def _peak_megabytes():
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+
+
+def _engine_peak(engine, pattern, fit):
+    """In a process of its own: the peak of a fit with its refine(), or of the engine giving its rows to nothing."""
+    if engine == "LazyFrame":
+        import polars as pl
+
+        query = pl.scan_parquet(pattern).filter(pl.col.x > -9)
+        batches = partial(query.collect_batches, chunk_size=1 << 17)
+    else:
+        import duckdb
+
+        query = duckdb.read_parquet(pattern).filter("x > -9")
+        batches = partial(query.to_arrow_reader, 1 << 17)
+    if fit:
+        rows = ssppy.ssp_glm("y ~ x + k", query, family="gaussian", rng=1, progress=False).refine().N
+    else:
+        rows = sum(map(len, batches()))
+    return rows, _peak_megabytes()
+
+
+def _engine_rows(options, folder):
+    rng, rows = np.random.default_rng(0), int(1e6 * options.scale)
+    x, k = rng.normal(size=rows).astype("f4"), rng.integers(0, 9, rows, "i1")
+    parquet.write_table(pa.table({"x": x, "k": k, "y": x + rng.normal(size=rows).astype("f4")}), folder / "0.parquet")
+    for part in range(1, 100):
+        (folder / f"{part}.parquet").hardlink_to(folder / "0.parquet")
+    for engine in ("LazyFrame", "DuckDB"):
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
+            (_, alone), (n, peak) = pool.map(partial(_engine_peak, engine, f"{folder}/*.parquet"), (False, True))
+        yield {"case": engine, "rows": f"{n:,}", "engine alone, MB": alone, "peak MB": peak, "added MB": peak - alone}
 
 
 def _parquet_rows(options, folder):
@@ -95,5 +131,8 @@ def run(options):
     with tempfile.TemporaryDirectory() as folder:
         if re.search(options.only, "Parquet"):
             yield "Parquet, 10 columns (peak memory needs Linux)", pd.DataFrame(_parquet_rows(options, Path(folder)))
+        if re.search(options.only, "Engines"):
+            (engines := Path(folder, "engines")).mkdir()
+            yield "ssp_glm and refine() on a query of 3 columns", pd.DataFrame(_engine_rows(options, engines))
         if re.search(options.only, "CSV"):
             yield "mr_regression on a CSV of 20 columns", pd.DataFrame([_csv_row(options, Path(folder, "d.csv"))])

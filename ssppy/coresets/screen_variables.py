@@ -95,7 +95,7 @@ def _read(
     if not names:
         raise DataError("The data has no variables besides the response.")
     _require_wide(source.known_rows or 0, most_rows)
-    if isinstance(source, PandasTable):
+    if isinstance(source, PandasTable) and len(source.columns) == source.table.shape[1]:
         # Column by column, pandas would take longer to hand over a wide table than it takes to score it.
         table, is_variable = source.table, np.array(source.columns, object) != own
         x = table.iloc[:, is_variable]

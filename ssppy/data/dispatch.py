@@ -1,5 +1,6 @@
 """From what a user passes as `data` to a source."""
 
+import glob
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -17,7 +18,7 @@ from ssppy.data.source import Source
 from ssppy.data.tables import ArrowTable, DictTable, PandasTable, PolarsTable, Table
 from ssppy.errors import DataError
 
-_FORMULA = re.compile(r"[^/\\]*(\s~|~\s|\w~[\w.(]+$|\w~.*\+).*", re.DOTALL)
+_FORMULA = re.compile(r"[^/\\~]+~.+|(?!.*://).*~\s.*", re.DOTALL)
 
 
 def as_source(data: Any) -> Source:
@@ -25,7 +26,7 @@ def as_source(data: Any) -> Source:
         return data
     if isinstance(data, Scan):
         return data.open()
-    if isinstance(data, str) and _FORMULA.fullmatch(data) and not os.path.exists(data):
+    if isinstance(data, str) and _FORMULA.fullmatch(data) and not (os.path.exists(data) or glob.glob(data)):
         raise DataError(f"data is {data!r:.80}, which looks like a formula. Are formula and data swapped?")
     if _is_path(data) or (isinstance(data, list | tuple) and data and all(map(_is_path, data))):
         return scan(data).open()

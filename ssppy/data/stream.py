@@ -34,7 +34,12 @@ class Stream(Source):
     @contextmanager
     def reading(self, columns: Sequence[str]) -> Iterator[None]:
         self._announced = list(dict.fromkeys([*self._announced, *columns]))
-        yield
+        try:
+            yield
+        except BaseException:
+            if self._intake and self.known_rows is None:
+                self._intake.abandon()  # a query that is left open blocks its connection
+            raise
 
     def _started(self, columns: Sequence[str]) -> "_Intake":
         if self._intake is None or self._intake.has_failed or not set(columns) <= set(self._intake.columns):
@@ -107,11 +112,14 @@ class _Intake:
                 self.head = chunk.take(np.arange(min(len(chunk), HEAD_ROWS)))
             self.spool.append(chunk)
         except BaseException:
-            self.has_failed = True  # what follows a failure must not pass for the end of the data
-            self._chunks.close()
+            self.abandon()
             raise
         self._rows += len(chunk)
         return len(chunk)
+
+    def abandon(self) -> None:
+        self.has_failed = True  # so that the closed generator does not pass for the end of the data
+        self._chunks.close()
 
     def _learn_types(self, chunk: Chunk) -> None:
         for name, column in chunk.columns.items():

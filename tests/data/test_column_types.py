@@ -241,4 +241,4 @@ def test_formula_and_data_swapped(data):
         lambda a, b: ssppy.raproj(b, formula=a, obs_sketch=9),
     ):
         with pytest.raises(ssppy.SsppyError, match="swapped"):
-            call(data, "y ~ d")
+            call(data, "y~log(d/2)*z")

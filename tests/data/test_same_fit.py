@@ -45,7 +45,7 @@ SOURCES = {
     **{suffix: partial(saved, suffix=suffix) for suffix in ("parquet", "csv", "feather")},
     "dask": lambda frame, _: dd.from_pandas(frame, npartitions=7),
     "lazy frame": lambda frame, _: pl.from_pandas(frame).lazy(),
-    "duckdb": lambda frame, _: duckdb.connect().from_arrow(pa.table(frame)),
+    "duckdb": lambda frame, _: duckdb.from_arrow(pa.table(frame)),
     "arrow dataset": lambda frame, folder: dataset.dataset(saved(frame, folder, "parquet")),
     "arrow stream": lambda frame, _: pa.table(frame).to_reader(450),
     "iterator": lambda frame, _: parts_of(frame),

@@ -28,7 +28,7 @@ class Exporter:
     "stream",
     [
         lambda table: pl.from_arrow(table).lazy(),
-        lambda table: duckdb.connect().from_arrow(table),
+        duckdb.from_arrow,
         dataset.dataset,
         lambda table: dataset.dataset(table).scanner(),
         Exporter,
@@ -45,7 +45,7 @@ def test_every_type_arrives_as_in_the_frame(stream):
 
 
 def test_only_the_columns_in_use_are_computed():
-    query = duckdb.connect().sql("select i as x, 2 * i as y, error('unused') as z from range(9) t(i)")
+    query = duckdb.sql("select i as x, 2 * i as y, error('unused') as z from range(9) t(i)")
     lazy = pl.LazyFrame({"x": range(9), "z": "a"}).with_columns(pl.col.z.cast(int), y=2 * pl.col.x)
     for data in (query, lazy):
         assert values(data, ["y"]) == {"y": list(range(0, 18, 2))}
@@ -56,7 +56,7 @@ def test_only_the_columns_in_use_are_computed():
 def test_names_are_neither_sql_nor_patterns():
     names = ['a", 1; --', "^x.*$", "*", "x"]
     table = pa.table({name: [j] for j, name in enumerate(names)})
-    for data in (duckdb.connect().from_arrow(table), pl.from_arrow(table).lazy()):
+    for data in (duckdb.from_arrow(table), pl.from_arrow(table).lazy()):
         assert [values(data, [name]) for name in names] == [{name: [j]} for j, name in enumerate(names)]
 
 
@@ -144,3 +144,12 @@ def test_a_dataset_keeps_its_filter_and_notices_a_changed_file(tmp_path):
     LINE[:5].to_parquet(tmp_path / "d.parquet")
     with pytest.raises(DataError, match=r"d\.parquet has changed"):
         values(source)
+
+
+def test_a_failed_call_leaves_the_connection_free():
+    connection = duckdb.connect()
+    query = connection.sql("select i as x, i as y from range(1000000) t(i)")
+    with pytest.raises(ssppy.FormulaError) as error:  # its traceback stays alive, as in a notebook
+        ssppy.mr_regression("y ~ x + typo", query)
+    assert "typo" in str(error.value)
+    assert connection.sql("select 1").fetchall() == [(1,)]

@@ -58,6 +58,7 @@ def test_a_file_gives_exactly_its_frame(tmp_path, monkeypatch, name, options):
 
 AS_SAVED = {
     "semicolons": CLEAN.replace(",", ";"),
+    "quoted decimal commas": CLEAN.replace("1.5", '"1,5"').replace("-0.25", '"-0,25"'),
     "bars": CLEAN.replace(",", "|"),
     "byte-order mark": "\ufeff" + CLEAN,
     "CRLF": CLEAN.replace("\n", "\r\n"),
@@ -359,3 +360,8 @@ def test_a_full_temporary_folder_is_explained(saved, monkeypatch):
     monkeypatch.setattr(tempfile, "TemporaryFile", lambda **_: Full())
     with pytest.raises(DataError, match="No space left.*TMPDIR"):
         values(saved(CLEAN))
+
+
+@pytest.mark.parametrize("cells", [("01/02/1970", "13/01/1970"), ("2/1/1970", "1/13/1970")])
+def test_a_day_after_the_12th_settles_dates_with_slashes(saved, cells):
+    assert values(saved("t,x\n" + "".join(f"{cell},1\n" for cell in cells)))["t"] == [31, 12]

@@ -33,9 +33,10 @@ _LOOKS: dict[CellType, str] = {
 }
 _LOOK = re.compile("|".join(f"(?P<{name}>{look})" for name, look in _LOOKS.items()), re.IGNORECASE)
 TWO_READINGS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"  # its mark may group thousands
+_SLASHED = re.compile(r"(\d\d?)/(\d\d?)/\d{4}\b")
 # Only spellings that have one reading.
 _DAYS = ("%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y")
-_INSTANTS = ("ISO8601", *(day + clock for day in _DAYS for clock in ("", " %H:%M:%S", " %H:%M")))
+_CLOCKS = ("", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p")
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class Spelling:
 
     dec: str | None = None  # None reads a point as the decimal mark, but takes no mark for thousands
     na_strings: tuple[str, ...] | None = None
+    slashed: str | None = None  # the format of a date such as 01/02/2024, if the file shows which
 
     @property
     def missing_text(self) -> list[str]:
@@ -67,7 +69,7 @@ class Spelling:
         if held == "time":
             clock = pc.replace_substring_regex(cells, r"^(\d:)", r"0\1")
             return pc.binary_join_element_wise("1970-01-01 ", clock, "").cast(pa.timestamp("ns")).cast("time64[ns]")
-        instants = _instants(cells)
+        instants = _instants(cells, self.slashed)
         if held == "timestamp":
             has_zone = pc.any(pc.match_substring_regex(cells, r"(?i)(z|utc|gmt|:\d\d[.\d]* ?[-+][\d:]+)$")).as_py()
             return instants.cast(pa.timestamp("us", "UTC")) if has_zone else instants
@@ -149,11 +151,20 @@ def _other(dec: str) -> str:
 def decimal_mark(rows: Sequence[Sequence[str]], sep: str) -> str | None:
     """The mark of most columns, among cells that have one reading: 1,5 or 1.234,5, but not 1,234."""
     votes = Counter[str]()
-    for dec in "." if sep == "," else ".,":
+    # In a file of commas, a quoted "1,2" may also list two codes.
+    doubtful = re.compile(TWO_READINGS + (r"|[1-9]\d?,[1-9]\d?" if sep == "," else ""))
+    for dec in ".,":
         number = re.compile(rf"[-+−]?([\d {_other(dec)}]*[{dec}]\d+([eE][-+]?\d+)?|\d+([{_other(dec)}]\d{{3}}){{2,}})")
         for cells in zip(*rows):
-            votes[dec] += any(number.fullmatch(cell) and not re.fullmatch(TWO_READINGS, cell) for cell in cells)
+            votes[dec] += any(number.fullmatch(cell) and not doubtful.fullmatch(cell) for cell in cells)
     return None if votes["."] == votes[","] else max(votes, key=votes.__getitem__)
+
+
+def slashed_format(rows: Sequence[Sequence[str]]) -> str | None:
+    """A day after the 12th shows whether days or months come first."""
+    dates = [match for cells in rows for cell in cells if "/" in cell and (match := _SLASHED.match(cell))]
+    forms = {form for date in dates for j, form in ((1, "%d/%m/%Y"), (2, "%m/%d/%Y")) if int(date[j]) > 12}
+    return forms.pop() if len(forms) == 1 else None
 
 
 def trimmed(cells: pa.Array) -> pa.Array:
@@ -166,7 +177,7 @@ def looks_like(cell: str) -> CellType:
     return match.lastgroup if match else "text"  # type: ignore[return-value]
 
 
-def _instants(cells: pa.Array) -> pa.Array:
+def _instants(cells: pa.Array, slashed: str | None) -> pa.Array:
     """A time with no zone is read as UTC."""
     coded = pc.dictionary_encode(pc.replace_substring_regex(cells, " ?(UTC|GMT)$", ""))
     spelled = coded.dictionary.to_pandas()
@@ -174,7 +185,7 @@ def _instants(cells: pa.Array) -> pa.Array:
     if not spelled.str.match(_DATE, case=False).all():
         raise ValueError("not a date")
     instants = pa.nulls(len(spelled), pa.timestamp("us"))
-    for form in _INSTANTS:
+    for form in ("ISO8601", *(day + clock for day in filter(None, (slashed, *_DAYS)) for clock in _CLOCKS)):
         read = pa.array(pd.to_datetime(spelled, format=form, errors="coerce", utc=True))
         instants = pc.coalesce(instants, read.cast(instants.type, safe=False))
         if not instants.null_count:

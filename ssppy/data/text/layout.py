@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ssppy.data.decoding import encoding_of, utf8_reader
 from ssppy.data.files import File
-from ssppy.data.text.cells import Spelling, decimal_mark, looks_like
+from ssppy.data.text.cells import Spelling, decimal_mark, looks_like, slashed_format
 from ssppy.errors import DataError
 from ssppy.records import record
 
@@ -74,7 +74,7 @@ def find_layout(file: File, options: TextOptions) -> Layout:
         names = _renamed(file, names, options.col_names)
     above = skip + (first.lines.stop if is_header else first.lines.start)
     header = lines[above - 1].strip() if is_header and len(names) > 1 else b""
-    spelling = Spelling(options.dec or decimal_mark(body, sep), options.na_strings)
+    spelling = Spelling(options.dec or decimal_mark(body, sep), options.na_strings, slashed_format(body))
     start = mark + sum(map(len, lines[:above]))
     return Layout(encoding, spelling, sep, start, tuple(names), backslashes, trailing, header)
 

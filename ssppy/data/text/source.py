@@ -5,6 +5,7 @@ from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
+from operator import attrgetter
 
 import pyarrow as pa
 
@@ -34,10 +35,12 @@ class TextFiles(FileSource):
 
     def __init__(self, files: Sequence[File], options: TextOptions) -> None:
         layouts = [find_layout(file, options) for file in files]
-        # A file whose first numbers show no decimal mark has that of the others.
-        self._spelling = next((each.spelling for each in layouts if each.spelling.dec), layouts[0].spelling)
-        layouts = [each if each.spelling.dec else replace(each, spelling=self._spelling) for each in layouts]
-        self._parsers = list(map(Parser, files, layouts))
+        # A file whose first rows do not show how it spells numbers or dates follows the other files.
+        spellings = [layout.spelling for layout in layouts]
+        dec, slashed = (next(filter(None, map(attrgetter(part), spellings)), None) for part in ("dec", "slashed"))
+        spellings = [replace(own, dec=own.dec or dec, slashed=own.slashed or slashed) for own in spellings]
+        self._spelling = spellings[0]
+        self._parsers = [Parser(f, replace(layout, spelling=own)) for f, layout, own in zip(files, layouts, spellings)]
         super().__init__(files, [list(filter(None, parser.layout.names)) for parser in self._parsers])
         for name in options.as_text:
             if name not in self.columns:
