@@ -81,11 +81,13 @@ def _load(file: BinaryIO, origin: str, functions: Mapping[str, Callable[..., Any
         if not isinstance(result := from_bytes(start + file.read(), origin, functions), Result):
             raise DataError(f"{origin} is damaged: it holds a {type(result).__name__}, not a result.")
         return result
-    if not start.startswith(_PICKLE_STARTS):
-        raise DataError(f"{origin} is {'damaged, or is not a result that ssppy saved' if start else 'empty'}.")
-    if not allow_pickle:
+    if not start:
+        raise DataError(f"{origin} is empty.")
+    if allow_pickle:
+        return load_pickle(start + file.read(), origin, functions)
+    if start.startswith(_PICKLE_STARTS):
         raise DataError(
             f"{origin} is a pickle, which can run any code as it opens. If you trust it, pass allow_pickle=True, "
             "and then save() the result."
         )
-    return load_pickle(start + file.read(), origin, functions)
+    raise DataError(f"{origin} is damaged, or is not a result that ssppy saved.")

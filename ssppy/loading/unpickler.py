@@ -78,7 +78,7 @@ def load_pickle(content: bytes, origin: str, functions: Functions) -> Any:
     except ImportError as error:
         raise DataError(f"{origin} is a pickle that needs a module which is not installed: {error}") from error
     except Exception as error:  # a pickle calls what it likes
-        raise DataError(f"{origin} is a pickle that is damaged or cannot be opened here: {error!r:.200}") from error
+        raise DataError(f"{origin} is damaged, or is not a pickle that opens here: {error!r:.200}") from error
     for each in unpickler.user_functions:
         each.value = each.value if each.in_library else functions.get(each.name, each.value)
     return loaded
