@@ -40,6 +40,9 @@ IMPROVED = [
     ("", r"refine\(steps=1\)", 0.01),
     # The density in the sandwich is now estimated from all rows, and the minimum of a tied quantile fit is not unique.
     ("quantreg|lq", "refine", 0.06),
+    # 0.1.0 worked these out on demand, so a pickle does not hold them, and they get today's estimate of that density.
+    ("^quantreg", "cov_plt|cov_ssp", None),
+    ("coreset_lq$", r"fit\(\)", 0.06),
 ]
 
 

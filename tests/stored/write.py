@@ -19,6 +19,8 @@ import ssppy
 from tests.stored import cases
 
 HERE = Path(__file__).parent
+# A result with its rows fits these on demand, so a later release may improve them.
+_FROM_ROWS = ("cov_plt", "coef_ssp", "cov_ssp", "complexity", "posterior")
 
 
 def recorded(folder):
@@ -63,7 +65,8 @@ def write_files(names):
                 path.unlink()
                 continue
             loaded = ssppy.load(path, functions=kinds.FUNCTIONS)
-            members[stem] = cases.members(name, loaded, ["kept"], plots=False)["kept"]
+            kept = cases.members(name, loaded, ["kept"], plots=False)["kept"]
+            members[stem] = {key: value for key, value in kept.items() if not (rows and key.startswith(_FROM_ROWS))}
     _record(folder, members)
     schema.PATH.write_text(json.dumps(schema.current(), indent=1) + "\n")
 
