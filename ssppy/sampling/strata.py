@@ -33,7 +33,7 @@ class Strata:
         """A level that no usable row has keeps its place, but not its label."""
         levels = dict(self.levels)
         for label in (group[0] for group in self.counts if len(group) == 1):
-            is_used = self.counts[(label,)].any(axis=1)
+            is_used = self.counts[(label,)].sum(axis=1) > 0
             levels[label] = tuple(level if is_used[code] else (code,) for code, level in enumerate(levels[label]))
         return Strata(levels, self.counts)
 
