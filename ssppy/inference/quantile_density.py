@@ -19,6 +19,8 @@ from ssppy.solvers.rows import Sample
 
 _LEAST_VARIATION = 0.15**2  # the relative variance of the true densities about the pooled estimate
 _WIDEST = 0.6  # in normal scores
+_ERRORS = np.linspace(0.1, 1.1, 11)  # standard errors of a fitted quantile, in normal scores
+_MOST_STRETCH = 5.0
 
 
 def _normal_density(z: float) -> float:
@@ -46,6 +48,16 @@ class Window:
         half_width = np.interp(self.mass, np.cumsum(shares[order]), np.abs(scaled[order]))
         return replace(self, sigma=max(half_width / self.reach, least))
 
+    def stretches(self, scaled: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        """For each of `_ERRORS`, how much longer a 95% interval is in these residuals than `sigma` says (Woodruff 1952).
+
+        A quantile of few rows strays into the tails, so its error is larger than the density at the centre implies.
+        """
+        order = np.argsort(scaled)
+        ranks = special.ndtr(self.z + 1.96 * np.outer([-1, 1], _ERRORS))
+        ends = np.interp(ranks, np.cumsum(shares[order]), scaled[order])
+        return np.clip(np.sqrt(np.mean(ends**2, axis=0)) / (1.96 * _ERRORS * self.sigma), 1, _MOST_STRETCH)
+
     @property
     def mass(self) -> float:
         return special.ndtr(self.z + self.reach) - special.ndtr(self.z - self.reach)
@@ -66,6 +78,7 @@ class Density:
     leverage: Quadratic  # one over the number of independent rows that are like this one
     noise: float  # one row's relative variance in the local estimate
     variation: float  # the relative variance of the true densities about the pooled estimate
+    stretches: np.ndarray
     n: float  # the number of equally weighted rows that would give a quantile as precisely
 
     @classmethod
@@ -93,7 +106,7 @@ class Density:
         lengths, departure = sample.basis.quadratic(bread)(block), bread @ block.gram(telling * errors)
         excess = np.sum(departure * departure.T) - np.sum((telling * errors * lengths) ** 2)
         variation = max(excess / np.sum(telling**2 * lengths / (pooled + 1e-300)), _LEAST_VARIATION)
-        return cls(scale, window, leverage, noise, variation, n)
+        return cls(scale, window, leverage, noise, variation, window.stretches(residual / scales, shares), n)
 
     def for_all_rows(self, sample: Sample, tau: float, sampling_weights: np.ndarray) -> "Density":
         """For the rows that `sample` stands for."""
@@ -108,5 +121,10 @@ class Density:
         scales, leverage = self.scale(block), self.leverage(block)
         density = self.window.density
         local = within(self.window.half_width * scales) * (density / self.window.mass)
+        one_row = special.ndtr(self.window.z) * special.ndtr(-self.window.z) / _normal_density(self.window.z) ** 2
+        few = np.flatnonzero(leverage > (_ERRORS[0] / 2) ** 2 / one_row)
+        scales[few] *= np.interp(
+            np.sqrt(one_row * leverage[few]), np.r_[_ERRORS[0] / 2, _ERRORS], np.r_[1, self.stretches]
+        )
         odds = leverage * (self.noise / self.variation)  # the pooled estimate's weight, over the local one's
         return (local + odds * density) / ((1 + odds) * scales), leverage

@@ -1,7 +1,7 @@
 """How the size of a residual varies with the covariates: a ridge regression of log |residual|.
 
-Its columns are each level's indicator, and two slowly growing functions of each numeric column. Each factor, and each
-of the two functions, has its own penalty, from the marginal likelihood (MacKay 1992). So a factor that does not affect
+Its columns are each level's indicator, and three slowly growing functions of each numeric column. Each factor, and
+each function, has its own penalty, from the marginal likelihood (MacKay 1992). So a factor that does not affect
 the scale drops out, and a level with few rows takes the scale of the others.
 """
 
@@ -14,6 +14,7 @@ from ssppy.solvers.damped import inverse
 
 _PENALTY_STEPS = 8
 _NEGLIGIBLE = 0.01
+_FAR = 1.4
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class ResidualScale:
         spreads = np.where(spreads > 0, spreads, np.abs(block.dense[1:] - centres).max(axis=1, keepdims=True) + 1e-300)
         scale = cls(np.arange(1, len(block.dense)), centres, spreads, np.empty(0), (sizes.min(), sizes.max()))
         columns, k = scale._columns(block), len(centres)
-        groups = np.repeat(np.arange(3 + len(block.spans)), [1, k, k, *(s.stop - s.start for s in block.spans)])
+        groups = np.repeat(np.arange(4 + len(block.spans)), [1, k, k, k, *(s.stop - s.start for s in block.spans)])
         mean = np.average(sizes, weights=counts)
         gram, sums = columns.gram(counts), columns.transposed_times(counts * (sizes - mean))
         total = counts @ (sizes - mean) ** 2 + 1e-12
@@ -47,17 +48,18 @@ class ResidualScale:
             best = np.clip(noise * used / (np.bincount(groups, coef**2) + 1e-30), 2, 1e9)
             penalties[1:] = best[groups[1:]]
         coef[0] += mean
-        kept = np.abs(coef[1 : 1 + 2 * k]).reshape(2, k).max(axis=0) > _NEGLIGIBLE
-        coef = np.delete(coef, 1 + np.flatnonzero(np.tile(~kept, 2)))
+        kept = np.abs(coef[1 : 1 + 3 * k]).reshape(3, k).max(axis=0) > _NEGLIGIBLE
+        coef = np.delete(coef, 1 + np.flatnonzero(np.tile(~kept, 3)))
         return cls(scale.numeric[kept], centres[kept], spreads[kept], coef, scale.limits)
 
     def _columns(self, block: Block) -> Block:
-        k = len(self.centres)
-        dense = np.ones((1 + 2 * k, len(block)), np.float32)
-        standard, size = dense[1 : 1 + k], dense[1 + k :]
+        """With u = log(1 + |x|) for a standardised x: u with the sign of x, u, and its excess over `_FAR`."""
+        dense = np.ones((1 + 3 * len(self.numeric), len(block)), np.float32)
+        standard, size, far = np.split(dense[1:], 3)
         np.clip((block.dense[self.numeric] - self.centres) / self.spreads, -1e30, 1e30, out=standard)
         np.log(np.add(np.abs(standard, out=size), 1, out=size), out=size)
         np.copysign(size, standard, out=standard)
+        np.maximum(size - _FAR, 0, out=far)
         shift = len(dense) - len(block.dense)
         spans = [slice(span.start + shift, span.stop + shift) for span in block.spans]
         return Block(block.rows, dense, [(codes, None) for codes, _ in block.cells], spans, None)

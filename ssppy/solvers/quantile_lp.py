@@ -8,11 +8,12 @@ import numpy as np
 from ssppy.errors import FitError
 from ssppy.likelihoods.model import Response
 from ssppy.matrix.block import Block
-from ssppy.solvers.damped import DampedInverse
+from ssppy.solvers.damped import DampedInverse, inverse
 from ssppy.solvers.rows import Sample, predictors
 
 EXACT = 1e-13  # the duality gap per unit of weight, in units of the residuals' spread
 _CLIP = 1e3  # in the same units
+_TIE_BREAK = 2e-5  # in rows per coefficient
 
 
 def residuals(block: Block, response: Response, coef: np.ndarray) -> np.ndarray:
@@ -54,9 +55,14 @@ def minimise(
     is_known, limits = spread is not None, np.full(len(y), _CLIP)
     # Rows that a rough start leaves nearly tied would make `spread_of` far too small.
     spread = spread or max(spread_of(residual, y), _order_statistic(np.abs(residual), 0.9, 0.0) / 10)
+    # Where many fits share the minimum, as in a level with an even number of rows, this picks the lowest.
+    taus: np.ndarray | float = tau
+    if tolerance <= EXACT:
+        leverage = sample.weights * sample.basis.quadratic(inverse(sample.gram))(sample.block)
+        taus = tau * (1 - _TIE_BREAK * np.minimum(leverage, 1))
     for _ in range(100):
         clipped = np.clip(residual / spread, -limits, limits)
-        step = _interior_point(sample.block, sample.weights, clipped, tau, tilt, tolerance)
+        step = _interior_point(sample.block, sample.weights, clipped, taus, tilt, tolerance)
         if step is None:
             return None
         reached = (np.abs(clipped) == limits) & (np.sign(clipped) * sample.block.times(step) > limits / 2)
@@ -73,7 +79,12 @@ def minimise(
 
 
 def _interior_point(
-    block: Block, weights: np.ndarray, y: np.ndarray, tau: float, tilt: np.ndarray | float, tolerance: float
+    block: Block,
+    weights: np.ndarray,
+    y: np.ndarray,
+    tau: np.ndarray | float,
+    tilt: np.ndarray | float,
+    tolerance: float,
 ) -> np.ndarray | None:
     """Mehrotra's predictor and corrector, from coefficients of 0 (Portnoy and Koenker 1997).
 

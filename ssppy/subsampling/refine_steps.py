@@ -47,7 +47,8 @@ def take_steps(estimator: Estimator, dataset: Dataset, start: Estimate, steps: i
     influence = solver.influence(sample, point.coef, pool.weights)
     remaining = _predicted_error(solver.model, influence, pool, before, point.coef)
     predicted = Estimate(sample.basis, influence.bread @ point.gradient, remaining, influence.flat)
-    remaining = remaining * _observed_scale(predicted) + influence.ties
+    ties = solver.influence(sample, start.coef, pool.weights).ties if np.any(influence.ties) else 0.0
+    remaining = remaining * _observed_scale(predicted) + ties
     estimate = Estimate(sample.basis, point.coef, influence.cov(pool.weights), influence.flat)
     if dataset.variables.clusters:
         of_all_rows = cluster_meat(solver.model, rows, point.coef)
