@@ -6,9 +6,11 @@ import numpy as np
 
 from ssppy.inference.estimate import Estimate
 from ssppy.inference.linear import residuals_of
+from ssppy.inference.quantile import QuantileSolver
 from ssppy.inference.sandwich import Influence, meat_of_rows, with_sandwich
 from ssppy.inference.solver import NonSmoothSolver
 from ssppy.likelihoods.model import Model, Response
+from ssppy.likelihoods.quantile import Quantile
 from ssppy.records import record
 from ssppy.solvers.damped import inverse
 from ssppy.solvers.maximum import Search
@@ -28,22 +30,33 @@ class Lq(Model):
     q: float
     rounding: float = 1e-100
     bandwidth: float | None = None
+    usual: tuple[float, float] = (-np.inf, np.inf)  # a response outside this range is an outlier
     has_dispersion = True
 
     def describe(self) -> str:
         return f"lq regression, q = {self.q:g}"
 
     def loss(self, eta: np.ndarray, observed: Response) -> float:
-        return observed.weighted(((observed.y - eta[0]) ** 2 + self.rounding**2) ** (self.q / 2)).sum() / self.q
+        """An outlier counts by its loss less that at the end of `usual`, which would drown the others' digits."""
+        y, eta, half = observed.y, eta[0], self.q / 2
+        losses = ((y - eta) ** 2 + self.rounding**2) ** half
+        far = np.flatnonzero((y < self.usual[0]) | (y > self.usual[1]))
+        end = np.clip(y[far], *self.usual)
+        before, move = (y[far] - end) ** 2 + self.rounding**2, eta[far] - end
+        growth = np.maximum(move * (move - 2 * (y[far] - end)) / before, -1 + 1e-16)
+        losses[far] = before**half * np.expm1(half * np.log1p(growth))
+        return observed.weighted(losses).sum() / self.q
 
     def score(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
         return (y - eta) * ((y - eta) ** 2 + self.rounding**2) ** (self.q / 2 - 1)
 
     def observed_curvature(self, eta: np.ndarray, observed: Response) -> np.ndarray:
-        if width := self.bandwidth:
-            return (self.score(eta - width, observed.y) - self.score(eta + width, observed.y))[None] / (2 * width)
         squares, corner = (observed.y - eta) ** 2, self.rounding**2
-        return (((self.q - 1) * squares + corner) * (squares + corner) ** (self.q / 2 - 2))[None]
+        exact = ((self.q - 1) * squares + corner) * (squares + corner) ** (self.q / 2 - 2)
+        if width := self.bandwidth:
+            change = self.score(eta - width, observed.y) - self.score(eta + width, observed.y)
+            return np.where(squares > (1e4 * width) ** 2, exact, change / (2 * width))[None]
+        return exact[None]
 
 
 @record("lq solver")
@@ -54,10 +67,16 @@ class LqSolver(NonSmoothSolver):
 
         return spread_of(residuals_of(sample, coef), sample.observed.y)
 
+    def _rounded(self, sample: Sample, coef: np.ndarray, digits: int) -> Lq:
+        y, median = sample.observed.y, np.median(sample.observed.y)
+        reach = 100 * spread_of(y - median, y)
+        rounding = self._spread(sample, coef) / 10**digits
+        return replace(self.model, rounding=rounding, usual=(median - reach, median + reach))
+
     def _minimise(self, rows: Rows, sample: Sample, coef: np.ndarray, widest: int) -> np.ndarray:
         """Round the corner off less and less, from 10^-`widest` of the residuals' spread."""
         for digits in range(widest, 8):
-            model = replace(self.model, rounding=self._spread(sample, coef) / 10**digits)
+            model = self._rounded(sample, coef, digits)
             coef = Search(model, rows, sample).descend(coef).coef
         return coef
 
@@ -65,13 +84,13 @@ class LqSolver(NonSmoothSolver):
         return replace(self.model, bandwidth=self._spread(sample, coef) * (len(coef) / n) ** (1 / 3))
 
     def fit(self, sample: Sample, start: np.ndarray | None = None) -> np.ndarray:
-        return self._minimise(sample, sample, sample.coef_near(sample.observed.y[None]), 0)
+        return self._minimise(sample, sample, QuantileSolver(Quantile(0.5)).pilot(sample), 0)
 
     def influence(self, sample: Sample, coef: np.ndarray, weights: np.ndarray, leverage_power: int = 1) -> Influence:
         return Influence.at(self._widened(sample, coef, len(sample)), sample, coef, weights, leverage_power)
 
     def tilted(self, sample: Sample, start: np.ndarray, tilt: np.ndarray) -> np.ndarray:
-        rounded = replace(self, model=replace(self.model, rounding=self._spread(sample, start) / 100))
+        rounded = replace(self, model=self._rounded(sample, start, 2))
         return rounded._penalised_fit(sample, start, 0.0, tilt, tolerance=1e-8, max_steps=30)
 
     def fit_all(self, rows: Rows, sample: Sample, sampling_weights: np.ndarray, n: int) -> Estimate:

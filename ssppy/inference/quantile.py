@@ -14,7 +14,7 @@ from ssppy.inference.solver import NonSmoothSolver
 from ssppy.likelihoods.quantile import Quantile
 from ssppy.records import record
 from ssppy.solvers.quantile_band import minimise_all
-from ssppy.solvers.quantile_lp import minimise, solved
+from ssppy.solvers.quantile_lp import EXACT, minimise, solved
 from ssppy.solvers.rows import Rows, Sample
 
 _ROUGH = 1e-3  # the tolerance of a fit that only steers
@@ -32,8 +32,8 @@ class QuantileSolver(NonSmoothSolver):
         y, offset = sample.observed.y, 0.0 if sample.observed.offset is None else sample.observed.offset
         return sample.coef_near(np.quantile(y - offset, self.model.taus, method="lower")[:, None] + offset)
 
-    def _minimised(self, sample: Sample, start: np.ndarray, **options: float) -> np.ndarray:
-        return np.concatenate([solved(minimise(sample, *each, **options)) for each in self._each(start)])
+    def _minimised(self, sample: Sample, start: np.ndarray, tolerance: float = EXACT) -> np.ndarray:
+        return np.concatenate([solved(minimise(sample, *each, tolerance=tolerance)) for each in self._each(start)])
 
     def pilot(self, sample: Sample) -> np.ndarray:
         return self._minimised(sample, self._start(sample), tolerance=_ROUGH)
@@ -52,7 +52,9 @@ class QuantileSolver(NonSmoothSolver):
 
     def _without_ties(self, sample: Sample, coef: np.ndarray) -> tuple[Ties | None, Sample, np.ndarray]:
         """The tied values, with the dithered sample and its fit; or None, with the sample and `coef` as they are."""
-        if (ties := Ties.find(sample, coef.reshape(self.model.k, -1))) is None:
+        fits = coef.reshape(self.model.k, -1)
+        ties = Ties.find(sample, fits)
+        if ties is None or all(ties.are_averaged_out(sample, own) for own in fits):
             return None, sample, coef
         dithered = ties.dithered(sample)
         return ties, dithered, self._minimised(dithered, coef, tolerance=1e-5)

@@ -14,10 +14,10 @@ from scipy import special
 from ssppy.inference.residual_scale import ResidualScale
 from ssppy.matrix.block import Block, Quadratic
 from ssppy.solvers.damped import inverse
-from ssppy.solvers.quantile_lp import spread_of
+from ssppy.solvers.quantile_lp import rounding_error, spread_of
 from ssppy.solvers.rows import Sample
 
-_LEAST_VARIATION = 0.15**2  # the relative variance of the true densities about the pooled estimate
+_LEAST_VARIATION = 0.3**2  # the relative variance of the true densities about the pooled estimate
 _WIDEST = 0.6  # in normal scores
 _ERRORS = np.linspace(0.1, 1.1, 11)  # standard errors of a fitted quantile, in normal scores
 _MOST_STRETCH = 5.0
@@ -49,7 +49,7 @@ class Window:
         return replace(self, sigma=max(half_width / self.reach, least))
 
     def stretches(self, scaled: np.ndarray, shares: np.ndarray) -> np.ndarray:
-        """For each of `_ERRORS`, how much longer a 95% interval is in these residuals than `sigma` says (Woodruff 1952).
+        """For each of `_ERRORS`, a 95% interval's length in these residuals (Woodruff 1952), over that from `sigma`.
 
         A quantile of few rows strays into the tails, so its error is larger than the density at the centre implies.
         """
@@ -92,7 +92,8 @@ class Density:
         scales, shares = scale(block), counts / counts.sum()
 
         n = tau * (1 - tau) / np.sum((shares * np.where(off_fit, tau - (residual < 0), np.sqrt(tau * (1 - tau)))) ** 2)
-        least = 1e-6 * spread / np.median(scales)
+        # A perfect fit gets errors above its coefficients' rounding, so that rounding is not taken for an effect.
+        least = (1e-6 if np.any(np.abs(residual) > rounding_error(y)) else 1e3) * spread / np.median(scales)
         window = Window.for_rows(tau, n).matched(residual / scales, shares * off_fit, least)
 
         pooled = weights / scales
@@ -109,11 +110,11 @@ class Density:
         return cls(scale, window, leverage, noise, variation, window.stretches(residual / scales, shares), n)
 
     def for_all_rows(self, sample: Sample, tau: float, sampling_weights: np.ndarray) -> "Density":
-        """For the rows that `sample` stands for."""
+        """For the rows that `sample` stands for. The window is wider, since only the local estimates use it."""
         pooled = sample.weights / self.scale(sample.block)
         bread, n = inverse(sample.block.gram(pooled)), self.n * sampling_weights.mean()
         leverage = sample.basis.quadratic(bread @ sample.block.gram(pooled**2 / sampling_weights) @ bread)
-        window = Window.for_rows(tau, n, self.window.sigma)
+        window = Window.for_rows(tau, n / np.sqrt(len(bread)), self.window.sigma)
         return replace(self, window=window, leverage=leverage, noise=1 / window.mass, n=n)
 
     def at(self, block: Block, within: Callable[[np.ndarray], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

@@ -125,5 +125,6 @@ def _sums(
 def _chance_within(low: np.ndarray, widths: np.ndarray | None, limit: np.ndarray) -> np.ndarray:
     """The chance that a residual, uniform from `low` over `widths`, is between -`limit` and `limit`."""
     if widths is None:
-        return np.abs(low) <= limit
+        size = np.abs(low)
+        return (size <= limit) & (size > 1e-6 * limit)  # without the rows that the fit passes through
     return np.clip((limit - low) / widths, 0, 1) - np.clip((-limit - low) / widths, 0, 1)

@@ -12,11 +12,12 @@ from scipy import special
 
 from ssppy.likelihoods.model import Response
 from ssppy.matrix.block import Block
-from ssppy.solvers.damped import inverse
+from ssppy.solvers.damped import inverse, solve
 from ssppy.solvers.quantile_lp import residuals, rounding_error, spread_of
 from ssppy.solvers.rows import Sample, predictors
 
 _SURE = 3.0  # the distance from a cell's edge, in standard errors, at which a jump gets half its weight
+_MOST_ALIGNED = 0.02  # the R² of a fitted value's place in its cell on the model's columns
 _JUMP = 0.55  # times the step: a standard error whose 95% interval reaches the next value
 
 
@@ -63,7 +64,7 @@ class Ties:
         # A mass among continuous values gets the width at which it has their density, outside them where it can.
         is_mass = (counts >= 5) & ~np.r_[False, counts[:-1] >= 3] & ~np.r_[counts[1:] >= 3, False]
         ranks, reach = np.cumsum(counts), int(2 * np.sqrt(counts.sum()))
-        for at in np.flatnonzero(is_mass):
+        for at in np.flatnonzero(is_mass).tolist():
             first, last = max(at - reach, 0), min(at + reach, len(values) - 1)
             if last - first >= 10:
                 others = ranks[last] - ranks[first] + counts[first] - counts[at]
@@ -80,6 +81,17 @@ class Ties:
 
     def _origin(self, block: Block, response: Response) -> np.ndarray | float:
         return 0.0 if self.line is None else predictors(block, self.line, response.offset)[0]
+
+    def are_averaged_out(self, sample: Sample, coef: np.ndarray) -> bool:
+        """Whether each level's fitted values run evenly across several cells, so that the residuals have a density."""
+        fitted = sample.eta(coef)[0] - self._origin(sample.block, sample.observed)
+        value, at = self._nearest(fitted)
+        widths = (self.ends[1] - self.ends[0])[at]
+        if np.ptp(np.quantile(fitted, [0.25, 0.75])) < 2 * np.median(widths):
+            return False
+        angles = 2 * np.pi * np.clip((fitted - value) / widths, -0.5, 0.5)
+        sums = sample.block.transposed_times(sample.weights * np.array([np.cos(angles), np.sin(angles)]))
+        return np.vdot(sums, solve(sample.gram, sums)) < _MOST_ALIGNED * sample.weights.sum()
 
     def cells(self, block: Block, response: Response) -> tuple[np.ndarray, np.ndarray]:
         """The lower end and the width of each row's cell. They are y and 0 where it is not tied."""
@@ -126,8 +138,9 @@ class Ties:
 
 def _grid_step(values: np.ndarray) -> float:
     """The step to which these distinct, sorted values are rounded, or 0."""
-    for step in (np.diff(values).min(initial=np.inf), 1.0):
+    least = np.diff(values).min(initial=np.inf)
+    for step in (least, 1.0):
         multiples = (values - values[len(values) // 2]) / step
-        if np.isfinite(step) and np.mean(np.abs(multiples - np.round(multiples)) < 0.01) > 0.9:
+        if 0.99 * step <= least < np.inf and np.mean(np.abs(multiples - np.round(multiples)) < 0.01) > 0.9:
             return float(step)
     return 0.0

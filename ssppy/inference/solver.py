@@ -63,5 +63,5 @@ class NonSmoothSolver(Solver):
     """For a loss with a corner, whose fit of all rows is not Newton's."""
 
     def fit_all(self, rows: Rows, sample: Sample, sampling_weights: np.ndarray, n: int) -> Estimate:
-        """The exact fit of all `n` `rows`, with its sandwich. `sample` is a weighted subsample of them."""
+        """The exact fit of all `n` `rows`, with its sandwich. `sample` was drawn with `sampling_weights`."""
         raise NotImplementedError

@@ -74,6 +74,8 @@ def test_a_list_of_quantiles_shares_one_draw():
 def test_a_response_that_the_model_fits_exactly():
     fit = ssppy.ssp_quantreg("I(2 * x + 1) ~ x", simulated(), 200, 100, rng=1)
     np.testing.assert_allclose([fit.coef, fit.refine().coef], [[1, 2], [1, 2]], rtol=1e-9)
+    fit = ssppy.ssp_quantreg("I(2 * x + 1) ~ x + t", simulated(), 200, 100, rng=1)
+    assert min(fit.pvalues["t"], fit.refine().pvalues["t"]) > 0.05
 
 
 def test_flights_with_its_ties_and_rare_carriers():
@@ -176,3 +178,23 @@ def test_refine_holds_few_of_the_tied_rows(law, monkeypatch):
     problem = np.c_[np.ones(n), data["x"]], data["y"], 0.5, np.ones(n)
     assert check_loss(*problem, fit.coef) <= check_loss(*problem, [np.median(data["y"]), 0]) * (1 + 1e-12)
     assert max(sizes) < 0.2 * n and len(sizes) < 10
+
+
+@pytest.mark.parametrize("q", [1.1, 1.5])
+def test_an_lq_fit_solves_its_equations_among_outliers(q):
+    data = with_outliers(1e15, 3000)
+    fit = ssppy.coreset("y ~ x + z", data, 400, model="lq", q=q, rng=1).fit().refine()
+    x = model_matrix("~ x + z", data).to_numpy()
+    residuals = data.y.to_numpy() - x @ fit.coef
+    scores = np.sign(residuals) * np.abs(residuals) ** (q - 1)
+    assert np.abs(x.T @ scores).max() < 0.01 * np.linalg.norm(scores)
+
+
+@pytest.mark.parametrize("n", [1000, 50_000])
+def test_of_several_minima_the_lowest_is_taken(n):
+    g = np.repeat(range(4), [2, 4, 30, n])
+    y = np.random.default_rng(0).normal(size=len(g))
+    fit = ssppy.ssp_quantreg("y ~ factor(g) - 1", {"g": g, "y": y}, 200, 100, rng=1)
+    lowest = [np.quantile(y[g == level], 0.5, method="lower") for level in range(4)]
+    np.testing.assert_allclose(fit.refine().coef, lowest, atol=1e-7)
+    np.testing.assert_allclose(fit.coef.iloc[:3], lowest[:3], atol=1e-5)
