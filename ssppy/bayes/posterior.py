@@ -17,7 +17,7 @@ from ssppy.errors import SsppyError
 from ssppy.inference.estimate import Estimate
 from ssppy.options import check_count, check_flag, check_range, public
 from ssppy.records import record
-from ssppy.results import plots
+from ssppy.results.plots.coefficients import coefficient_figure
 from ssppy.results.result import Result
 from ssppy.results.summary import Summary
 from ssppy.sampling.uniforms import generator
@@ -163,7 +163,7 @@ class Posterior(Result):
 
     def plot(self, alpha: float = 0.05) -> "Figure":
         """Draw the coefficients with their credible intervals, and return the matplotlib figure."""
-        return plots.fit_figure(self.tidy(alpha), alpha)
+        return coefficient_figure(self.tidy(alpha), alpha, self._marginals.estimate)
 
     def summary(self) -> Summary:
         """The prior, and each parameter's mean and quantiles."""

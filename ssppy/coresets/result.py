@@ -23,7 +23,7 @@ from ssppy.matrix.block import Block
 from ssppy.matrix.design import Design
 from ssppy.options import check_flag, public, suggestion
 from ssppy.records import STORED_WITH_ROWS, record
-from ssppy.results import plots
+from ssppy.results.plots.sample import Scatter
 from ssppy.results.result import Result
 from ssppy.results.sections import usage_notes
 from ssppy.results.summary import Section, Summary, percent
@@ -221,7 +221,7 @@ class Coreset(Result):
     def plot(self, *, x: str | None = None, y: str | None = None) -> Any:
         """Draw where the coreset's rows lie along two variables, and return the matplotlib figure."""
         rows = require_rows(self.sampled, "plot()").rows
-        return plots.Scatter(self.design.variables, rows, self.dataset, self.N, x, y).figure()
+        return Scatter(self.design.variables, rows, self.dataset, x, y).figure()
 
     def _section(self) -> Section:
         sizes = {"Model": self.model.describe(), "Total Sample Size": self.N, "Coreset Rows": len(self)}

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ssppy.options import check_choice
-from ssppy.results import plots
+from ssppy.results.plots.figure import new_figure
 from ssppy.results.result import Result
 from ssppy.results.summary import Section, Summary
 
@@ -124,7 +124,7 @@ class OptimalDesign(Result):
         """Draw the density with the part that is kept, and the sensitivity. Returns the matplotlib figure."""
         x, density = self.density
         sensitivity, (low, high) = self._sensitivity_at(x), x[[0, -1]]
-        figure, (left, right) = plots.new_figure(2, 11, 4)
+        figure, (left, right) = new_figure(2, 11, 4)
         left.plot(x, density, color="0.35", label="density")
         left.fill_between(x, density, where=self._is_kept(x), color="C3", linewidth=1, label="design")
         left.set(title=f"The {100 * self.alpha:g}% of rows to keep", ylim=(0, 1.25 * np.quantile(density, 0.997)))

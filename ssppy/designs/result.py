@@ -17,7 +17,7 @@ from ssppy.formula.dataset import Dataset
 from ssppy.formula.frame import Variables
 from ssppy.options import public
 from ssppy.records import STORED_WITH_ROWS, record
-from ssppy.results import plots
+from ssppy.results.plots.sample import Scatter
 from ssppy.results.result import Result
 from ssppy.results.summary import Section, Summary
 from ssppy.sampling.stage import InclusionProbability
@@ -155,4 +155,4 @@ class Selection(Result):
     def plot(self, *, x: str | None = None, y: str | None = None) -> Any:
         """Draw where the picked rows lie along two variables, and return the matplotlib figure."""
         rows = require_rows(self.sampled, "plot()").rows
-        return plots.Scatter(self.variables, rows, self.dataset, self.N, x, y).figure()
+        return Scatter(self.variables, rows, self.dataset, x, y).figure()

@@ -16,7 +16,7 @@ from ssppy.exact.start_sample import draw_start_sample
 from ssppy.exact.variance_check import CheckRows, picking_rows
 from ssppy.formula.dataset import Dataset
 from ssppy.formula.shared_pass import Fold, together
-from ssppy.inference.sandwich import meat_of_rows, with_sandwich
+from ssppy.inference.sandwich import meat_of_rows, with_sandwich, with_working_cov
 from ssppy.inference.solver import NonSmoothSolver, Solver
 from ssppy.likelihoods.glm import Glm
 from ssppy.solvers.least_squares import exact_factor
@@ -33,6 +33,7 @@ def fit_all_rows(dataset: Dataset, solver: Solver, cov_type: str, call: str) -> 
     fields |= {"counts": counts, "nobs": counts.n, "n_incomplete": counts.n_incomplete}
     if isinstance(solver, NonSmoothSolver):
         estimate = solver.fit_all(start.rows, start.sample, start.weights, counts.n)
+        estimate = with_working_cov(estimate, start.sample, weighted=True)
         cov_type = "cluster" if estimate.n_clusters else "HC0"
         return ExactFit(estimate=estimate, cov_type=cov_type, df_resid=estimate.cluster_df, **fields)
     estimate, sums, scale, loss = fit_smooth(start, cov_type, near)

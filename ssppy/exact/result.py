@@ -218,6 +218,9 @@ class ExactFit(MergeableFit):
 
         return refined(self, self.solver, data, self.cov_type != "nonrobust" if robust is None else robust)
 
+    def _fitted_rows(self) -> tuple[int, LevelCounts]:
+        return self.nobs, self.counts
+
     def _mergeable(self) -> Reduced:
         if self.cov_type == "unknown":
             raise SsppyError("ssppy 0.1.0 kept too little of this fit. First call refine(data=..., robust=False).")

@@ -1,5 +1,6 @@
 """A formula's variables, and their values on the usable rows of a chunk."""
 
+import copy
 import math
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
@@ -85,6 +86,18 @@ class Frame:
             else:
                 self._values[label] = self.of_kept(value)
         return self._values[label]
+
+    def keeping(self, picked: np.ndarray) -> "Frame":
+        """Some of these rows, in the same chunk."""
+        frame = Frame(self.variables, self.chunk, checked=())
+        frame.kept, frame._unfiltered = self._in_chunk(picked), self._unfiltered
+        return frame
+
+    def with_value(self, label: str, value: Value) -> "Frame":
+        """The same rows, with one variable replaced."""
+        frame = copy.copy(self)
+        frame._values = self._values | {label: value}
+        return frame
 
     def first_values(self, label: str) -> Any:
         values: Any = self._evaluate(label, self.variables.nodes[label])

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from ssppy.matrix.basis import Basis, stacked
+from ssppy.matrix.block import as_dense
 from ssppy.records import record
 from ssppy.solvers.damped import inverse
 from ssppy.solvers.maximum import stiffened
 
 ALIASED, NOT_ESTIMABLE = "aliased", "not estimable"
+_ROWS_AT_ONCE = 256
 
 
 @record("estimate")
@@ -25,6 +27,9 @@ class Estimate:
     flat: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))  # columns: the directions that tend to infinity
     on_edge: bool = False  # whether some row's mean is at the end of its valid range
     n_clusters: tuple[int, ...] = ()  # in each way, if `cov` is clustered
+    # Beside a sandwich, a covariance of like shape that uses no residuals; see `inference.wald`. If it is the size of
+    # one predictor's coefficients, it stands for each predictor.
+    working_cov: np.ndarray | None = None
 
     @cached_property
     def to_original(self) -> Any:
@@ -42,24 +47,56 @@ class Estimate:
         status = np.full((self.to_original.shape[0] // d, d), ALIASED, object)
         status[:, self.basis.columns] = ""
         status = status.ravel()
-        if self.flat.size:
-            moved = np.abs(self.to_original @ (self.flat / np.linalg.norm(self.flat, axis=0))).max(axis=1)
-            status[moved > 1e-4 * np.sqrt((self.to_original**2).sum(axis=1))] = NOT_ESTIMABLE
+        status[self.tends_to_infinity(self.to_original)] = NOT_ESTIMABLE
         return status
+
+    def tends_to_infinity(self, combinations: Any) -> np.ndarray:
+        """For each row of `combinations`, whether a `flat` direction moves its product with `coef`."""
+        if not self.flat.size:
+            return np.zeros(combinations.shape[0], bool)
+        moved = np.abs(combinations @ (self.flat / np.linalg.norm(self.flat, axis=0))).max(axis=1)
+        return moved > 1e-4 * np.sqrt((combinations**2).sum(axis=1))
+
+    def stacked_working_cov(self) -> np.ndarray | None:
+        if self.working_cov is None or len(self.working_cov) == len(self.cov):
+            return self.working_cov
+        return np.kron(np.eye(len(self.cov) // len(self.working_cov)), self.working_cov)
 
     def of_predictor(self, position: int) -> "Estimate":
         own = slice(position * len(self.basis), (position + 1) * len(self.basis))
         moving = np.linalg.norm(self.flat[own], axis=0) > 1e-4 * np.linalg.norm(self.flat, axis=0)
-        return replace(self, coef=self.coef[own], cov=self.cov[own, own], flat=self.flat[own][:, moving])
+        working = self.working_cov
+        working = working if working is None or len(working) == len(self.basis) else working[own, own]
+        flat = self.flat[own][:, moving]
+        return replace(self, coef=self.coef[own], cov=self.cov[own, own], flat=flat, working_cov=working)
 
     def original_coef(self) -> np.ndarray:
         """As users see them: NaN where `status` says why."""
         return np.where(self.status == "", self.to_original @ self.coef, np.nan)
 
+    @cached_property
+    def std_errors(self) -> np.ndarray:
+        """Of `original_coef`. Do not change the array."""
+        return np.where(self.status == "", self.std_errors_of(self.to_original), np.nan)
+
+    def std_errors_of(self, combinations: Any) -> np.ndarray:
+        """Of `combinations` @ `coef`, a few rows at a time, so that their covariance is never built."""
+        variances = np.empty(combinations.shape[0])
+        for start in range(0, len(variances), _ROWS_AT_ONCE):
+            rows = _dense_if_full(combinations[start : start + _ROWS_AT_ONCE])
+            variances[start : start + _ROWS_AT_ONCE] = np.einsum("ij,ij->i", rows @ self.cov, as_dense(rows))
+        return np.sqrt(np.maximum(variances, 0))
+
     def original_cov(self, cov: np.ndarray | None = None) -> np.ndarray:
-        cov = self.to_original @ (self.to_original @ (self.cov if cov is None else cov)).T
+        to_original = _dense_if_full(self.to_original)
+        cov = to_original @ (to_original @ (self.cov if cov is None else cov)).T
         cov[self.status != ""] = cov[:, self.status != ""] = np.nan
         return (cov + cov.T) / 2
+
+
+def _dense_if_full(matrix: Any) -> Any:
+    """A dense product is faster than a sparse one once a few entries in a hundred are filled."""
+    return as_dense(matrix) if matrix.size > 0.03 * matrix.shape[0] * matrix.shape[1] else matrix
 
 
 def covariance(information: np.ndarray, flat: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from ssppy.likelihoods.model import Model, Response
 from ssppy.matrix.block import Block
 from ssppy.matrix.rank import is_well_conditioned
 from ssppy.options import check_choice
+from ssppy.solvers import damped
 from ssppy.solvers.rows import PairForms, Rows, Sample, outer, predictors, stacked_gram
 from ssppy.solvers.separation import find_separation
 
@@ -73,11 +74,18 @@ def sandwich(bread: np.ndarray, meat: Meat, cov_type: str, n: int) -> np.ndarray
 
 
 def with_sandwich(estimate: Estimate, bread: np.ndarray, meat: Meat, cov_type: str, n: int) -> Estimate:
-    """`estimate` with the sandwich as its covariance, and with the number of any clusters."""
-    estimate = replace(estimate, cov=sandwich(bread, meat, cov_type, n))
+    """The model-based `estimate` with the sandwich as its covariance, and with the number of any clusters."""
+    estimate = replace(estimate, cov=sandwich(bread, meat, cov_type, n), working_cov=estimate.cov)
     if not isinstance(meat, ClusterMeat):
         return estimate
     return replace(semidefinite(estimate) if len(meat.n_clusters) > 1 else estimate, n_clusters=meat.n_clusters)
+
+
+def with_working_cov(estimate: Estimate, sample: Sample, weighted: bool = False) -> Estimate:
+    """Add the covariance under equal variances: of the sampled rows, or if `weighted` of the rows they stand for."""
+    shape = damped.inverse(sample.gram if weighted else sample.block.gram())
+    size = np.mean(np.diag(estimate.cov)) / np.mean(np.diag(shape))
+    return replace(estimate, working_cov=shape * size)
 
 
 @dataclass(frozen=True)

@@ -70,10 +70,20 @@ class Softmax(Model):
         return np.divide(every, every.sum(axis=0), out=every)
 
     def mean_limits(self, eta: np.ndarray, cov: np.ndarray, quantile: float) -> tuple[np.ndarray, np.ndarray]:
-        p = self.mean(eta)
-        slopes = self.jacobian(eta) / (p * (1 - p))[:, None]  # of each class's log-odds against all the others
-        margin = quantile * np.sqrt(np.einsum("can,abn,cbn->cn", slopes, cov, slopes))
-        return special.expit(special.logit(p) - margin), special.expit(special.logit(p) + margin)
+        """They are symmetric in each class's log-odds against all the others, whose slope is (e_c - p) / (1 - p_c)."""
+        p, rows = self.mean(eta), np.arange(eta.shape[1])
+        pull = _with_baseline(np.einsum("abn,bn->an", cov, p[1:]))
+        own = _with_baseline(np.einsum("kkn->kn", cov))
+        variances, odds = (own - 2 * pull + np.sum(p * pull, axis=0)) / (1 - p) ** 2, special.logit(p)
+        # For the likeliest class 1 - p may be lost to rounding, so its slope comes from the others' own shares.
+        others, top = _with_baseline(eta), p.argmax(axis=0)
+        highest, others[top, rows] = others[top, rows], -np.inf
+        slope = -special.softmax(others, axis=0)
+        slope[top, rows] = 1
+        variances[top, rows] = np.sum(np.einsum("abn,bn->an", cov, slope[1:]) * slope[1:], axis=0)
+        odds[top, rows] = highest - special.logsumexp(others, axis=0)
+        margin = quantile * np.sqrt(np.maximum(variances, 0))
+        return special.expit(odds - margin), special.expit(odds + margin)
 
     def jacobian(self, eta: np.ndarray) -> np.ndarray:
         """How each class's probability moves with each predictor."""

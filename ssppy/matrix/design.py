@@ -125,27 +125,28 @@ class Design:
             start += len(table)
         return matrix
 
-    def codes(self, frame: Frame, label: str) -> np.ndarray:
+    def codes(self, frame: Frame, label: str, refuse_unseen: bool = True) -> np.ndarray:
+        """Each row's position in the factor's levels; -1 for a new level, unless that is refused."""
         coded = as_coded(frame[label])
         codes = coded.codes_in(self.levels[label])
         if codes is not coded.codes and codes.min(initial=0) < 0:
             codes = as_text(coded).codes_in(list(map(level_text, self.levels[label])))  # as in R, "2" is the level 2
-        if codes is not coded.codes and codes.min(initial=0) < 0:
+        if refuse_unseen and codes is not coded.codes and codes.min(initial=0) < 0:
             level = coded.levels[coded.codes[codes.argmin()]]
             raise DataError(f"{label} has the level {level!r}, which the fit has not seen.")
         return codes
 
     def evaluate(self, frame: Frame) -> tuple[list[np.ndarray], list[tuple[np.ndarray, np.ndarray | None]]]:
         """Z's numeric columns, and each lookup's cells and multiplier."""
+        return [_multiply(frame, product) for product in self.numeric], self.cells(frame)
+
+    def cells(self, frame: Frame) -> list[tuple[np.ndarray, np.ndarray | None]]:
         codes = {label: self.codes(frame, label) for label in self.levels}
         cells = {
             factors: cell_codes([codes[v] for v in factors], [len(self.levels[v]) for v in factors])
             for factors in {lookup.factors for lookup in self.lookups}
         }
-        return (
-            [_multiply(frame, product) for product in self.numeric],
-            [(cells[lookup.factors], _multiply(frame, lookup.product)) for lookup in self.lookups],
-        )
+        return [(cells[lookup.factors], _multiply(frame, lookup.product)) for lookup in self.lookups]
 
 
 def count_levels(frame: Frame) -> LevelCounts:

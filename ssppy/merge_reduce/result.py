@@ -14,7 +14,6 @@ from ssppy.bayes.priors import Prior
 from ssppy.errors import SsppyError
 from ssppy.exact.result import MergeableFit
 from ssppy.formula.dataset import Dataset
-from ssppy.inference.estimate import Estimate
 from ssppy.merge_reduce.averaging import Averaging
 from ssppy.records import record
 from ssppy.results.sections import usage_notes
@@ -128,18 +127,18 @@ class BlockFit(MergeableFit):
             return self.replayed_table
         return super().summary_stats if self.marginals is None else self.marginals.summary_stats()
 
-    def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
-        """A row per coefficient. Under approach "2" the limits are the posterior's quantiles."""
-        table = super().tidy(alpha)
+    def _tidy(self, alpha: float) -> pd.DataFrame:
+        """Under approach "2" the limits are the posterior's quantiles."""
+        table = super()._tidy(alpha)
         if self.marginals is not None:
             table["conf_low"], table["conf_high"] = self.marginals.limits(alpha)
         return table
 
-    def _coefficient_sections(self, estimate: Estimate, heading: str = "Coefficients") -> list[Section]:
+    def _coefficient_sections(self) -> list[Section]:
         if self.approach != "2":
-            return super()._coefficient_sections(estimate, heading)
+            return super()._coefficient_sections()
         is_sampled = self.marginals is not None and np.isfinite(self.diagnostics["n_eff"]).all()
-        return [(heading, self.summary_stats), *([("Diagnostics", self.diagnostics)] if is_sampled else [])]
+        return [("Coefficients", self.summary_stats), *([("Diagnostics", self.diagnostics)] if is_sampled else [])]
 
     def _sections(self) -> Sequence[Section]:
         blocks = {"Approach": f"{self.approach} ({APPROACHES[self.approach]})", "Blocks": self.n_blocks}

@@ -5,7 +5,11 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 import pandas as pd
 
+from ssppy.formula.frame import Variables
 from ssppy.formula.level_counts import LevelCounts
+from ssppy.formula.nodes import Named
+from ssppy.likelihoods.binomial import Binomial
+from ssppy.likelihoods.model import Model
 from ssppy.results.summary import Section, percent
 
 
@@ -33,3 +37,16 @@ def usage_notes(level_counts: LevelCounts) -> list[str]:
         return []
     variables = ", ".join(sorted(level_counts.missing))
     return [f"{level_counts.n_incomplete:,} rows were left out for missing values, in {variables}."]
+
+
+def event_of(model: Model, variables: Variables) -> str | None:
+    """What a binary response's probability is of, such as "late = 1", "y > 0" or "status = 'dead'"."""
+    name = str(variables.response)
+    if not (isinstance(model, Binomial) and model.levels and model.binary) or isinstance(variables.shapes[name], tuple):
+        return None
+    failure, *events = model.levels
+    if isinstance(failure, str) or (failure, *events) != (0, 1):
+        return f"{name} = {events[0]!r}" if len(events) == 1 else f"{name} other than {failure!r}"
+    if variables.shapes[name] == "number" or name.startswith(("factor(", "as.factor(", "C(")):
+        return f"{name} = 1"
+    return f"{name} = True" if isinstance(variables.nodes[name], Named) else name

@@ -10,6 +10,7 @@ from ssppy.formula.dataset import Dataset
 from ssppy.formula.frame import WEIGHTS
 from ssppy.inference.estimate import Estimate
 from ssppy.inference.linear import residual_variance
+from ssppy.inference.sandwich import with_working_cov
 from ssppy.likelihoods.softmax import Softmax
 from ssppy.results.sections import composition_section, size_section, usage_notes
 from ssppy.subsampling.estimator import HAUSMAN_LEVEL, Estimator, PooledFit
@@ -66,7 +67,7 @@ def pooled_result(
     """A weighted fit's result, without the summary's sections. With no `pilot`, each stage's fit is the pooled one."""
     pool, only_fit = estimator.pool, pooled.estimate if pilot is None else None
     return SubsampleFit(
-        estimate=pooled.estimate,
+        estimate=with_working_cov(pooled.estimate, estimator.sample),
         model=estimator.solver.model,
         dataset=dataset,
         model_call=call,

@@ -13,7 +13,7 @@ from ssppy.errors import FitError
 from ssppy.formula.dataset import Dataset
 from ssppy.inference.clusters import cluster_meat
 from ssppy.inference.estimate import Estimate
-from ssppy.inference.sandwich import Influence, meat
+from ssppy.inference.sandwich import Influence, meat, with_working_cov
 from ssppy.likelihoods.model import Model
 from ssppy.likelihoods.quantile import Quantile
 from ssppy.sampling.pool import Pool
@@ -53,7 +53,7 @@ def take_steps(estimator: Estimator, dataset: Dataset, start: Estimate, steps: i
     if dataset.variables.clusters:
         of_all_rows = cluster_meat(solver.model, rows, point.coef)
         estimate = clustered(estimate, influence, pool.weights, pool.weights.sum(), of_all_rows)
-    return replace(estimate, cov=estimate.cov + remaining), remaining
+    return with_working_cov(replace(estimate, cov=estimate.cov + remaining), sample), remaining
 
 
 def _predicted_error(model: Model, influence: Influence, pool: Pool, start: _Point, end: np.ndarray) -> np.ndarray:

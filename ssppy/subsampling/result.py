@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ssppy.data.chunk import Chunk
 from ssppy.errors import DataError, SsppyError
 from ssppy.exact.refine import refined
 from ssppy.formula.level_counts import LevelCounts
@@ -17,7 +18,6 @@ from ssppy.inference.solver import Solver
 from ssppy.matrix.design import count_levels
 from ssppy.options import check_count, public
 from ssppy.records import STORED_WITH_ROWS, record
-from ssppy.results import plots
 from ssppy.results.fit import Fit
 from ssppy.subsampling.estimator import Estimator
 from ssppy.subsampling.refine_steps import take_steps
@@ -94,6 +94,9 @@ class SubsampleFit(Fit):
             raise AttributeError("A replay has no cov_sampling, since R has none.")
         return self._as_matrix(self.estimate.original_cov(self.working_cov_sampling))
 
+    def _fitted_rows(self) -> tuple[int, None]:
+        return min(len(self.index) + len(self.index_plt), self.nobs), None
+
     @property
     def index_ssp(self) -> np.ndarray | list[np.ndarray]:
         return self.replicates or self.index
@@ -154,13 +157,8 @@ class SubsampleFit(Fit):
     def cov_ssp_sum(self) -> pd.DataFrame:
         return self._sum_zero_cov(self.cov_ssp)
 
-    def plot(self, alpha: float = 0.05, *, x: str | None = None, y: str | None = None) -> Any:
-        """Draw the coefficients, and where the sampled rows lie along `x` and `y`. Returns the figure."""
-        if self.sampled is None and x is None and y is None:
-            return super().plot(alpha)
-        rows = require_rows(self.sampled, "A plot of the sample").rows
-        scatter = plots.Scatter(self.design.variables, rows, self.dataset, self.nobs, x, y)
-        return plots.fit_figure(self.tidy(alpha), alpha, scatter)
+    def _sampled_rows(self, required: bool) -> Chunk | None:
+        return require_rows(self.sampled, "A plot of the sample").rows if required or self.sampled else None
 
     @public
     def refine(self, steps: int | None = None, *, data: Any = None, robust: bool | None = None) -> Fit:

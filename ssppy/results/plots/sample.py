@@ -1,60 +1,42 @@
-"""Figures. matplotlib is imported only when one is drawn."""
+"""Where the picked rows lie among all rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from ssppy.data.chunk import Chunk
 from ssppy.data.columns import as_coded
-from ssppy.data.source import add
 from ssppy.formula.dataset import Dataset
 from ssppy.formula.frame import Frame, Variables
 from ssppy.options import check_choice
+from ssppy.results.plots.figure import new_figure, plain
 from ssppy.sampling.uniforms import RowUniforms
 
 _BACKGROUND_ROWS = 6000
 _MOST_LEVEL_LABELS = 20
 
 
-def new_figure(n_panels: int, width: float, height: float) -> tuple[Any, Any]:
-    """Panels side by side. A notebook shows the figure once, when it is the value of a cell."""
-    try:
-        from matplotlib import pyplot
-    except ImportError:
-        raise ImportError('plot() needs matplotlib: install ssppy with its extra "plot".') from None
-    figure, axes = pyplot.subplots(1, n_panels, figsize=(width, height), layout="constrained", squeeze=False)
-    if "inline" in pyplot.get_backend():
-        pyplot.close(figure)
-    for panel in axes[0]:
-        panel.spines[["top", "right"]].set_visible(False)
-    return figure, axes[0]
+def uniform_rows(dataset: Dataset, size: int) -> Chunk:
+    """A uniform sample of the usable rows, from one pass. It is the same at every call."""
+    with dataset.reading():
+        return dataset.fold(partial(_first_in_frame, size), partial(_first_of_both, size), "Sampling")[1]
 
 
-def plain(text: Any) -> str:
-    """Keep matplotlib from reading a user's $ as mathematics."""
-    return str(text).replace("$", r"\$")
+def _first(keys: np.ndarray, size: int) -> np.ndarray:
+    return np.sort(np.argpartition(keys, size)[:size]) if len(keys) > size else np.arange(len(keys))
 
 
-def fit_figure(tidy: pd.DataFrame, alpha: float, scatter: "Scatter | None" = None) -> Any:
-    n_terms = tidy.index.get_level_values(-1).nunique()
-    figure, axes = new_figure(1 + bool(scatter), 11 if scatter else 6, min(max(4, 1.2 + 0.24 * n_terms), 30))
-    several = isinstance(tidy.index, pd.MultiIndex)
-    parts = list(tidy.groupby(level=0, sort=False)) if several else [(None, tidy)]
-    for position, (key, part) in enumerate(parts):
-        heights = np.arange(len(part)) + (position - (len(parts) - 1) / 2) * 0.6 / len(parts)
-        margins = [part.estimate - part.conf_low, part.conf_high - part.estimate]
-        axes[0].errorbar(part.estimate, heights, xerr=margins, fmt="o", markersize=4, label=plain(key))
-    axes[0].set_yticks(range(n_terms), map(plain, parts[0][1].index.get_level_values(-1)))
-    axes[0].set(ylim=(n_terms - 0.5, -0.5), title=f"Coefficients with {100 * (1 - alpha):g}% intervals")
-    axes[0].axvline(0, color="0.7", linewidth=0.8, zorder=0)
-    if several:
-        axes[0].legend(title=tidy.index.names[0])
-    if scatter:
-        scatter.draw(axes[1])
-    return figure
+def _first_in_frame(size: int, frame: Frame) -> tuple[np.ndarray, Chunk]:
+    kept = _first(keys := RowUniforms((0,)).of(frame), size)
+    return keys[kept], frame.take(kept)
+
+
+def _first_of_both(size: int, *parts: tuple[np.ndarray, Chunk]) -> tuple[np.ndarray, Chunk]:
+    kept = _first(keys := np.concatenate([keys for keys, _ in parts]), size)
+    return keys[kept], Chunk.concatenate([rows for _, rows in parts]).take(kept)
 
 
 @dataclass(frozen=True)
@@ -64,7 +46,6 @@ class Scatter:
     variables: Variables
     picked: Chunk
     dataset: Dataset | None
-    n_rows: int
     x: str | None = None
     y: str | None = None
 
@@ -76,10 +57,7 @@ class Scatter:
     def draw(self, panel: Any) -> None:
         layers = {"rows picked": self.picked}
         if self.dataset is not None:
-            share, uniforms = _BACKGROUND_ROWS / self.n_rows, RowUniforms((0,))
-            with self.dataset.reading():
-                parts = self.dataset.fold(lambda f: [f.take(np.flatnonzero(uniforms.of(f) < share))], add)
-            layers = {"the data": Chunk.concatenate(parts)} | layers
+            layers = {"the data": uniform_rows(self.dataset, _BACKGROUND_ROWS)} | layers
         frame = Frame(self.variables, Chunk.concatenate(list(layers.values())), checked=())
         choices = self._choices()
         chosen = [check_choice(axis, v, choices) for axis, v in (("x", self.x), ("y", self.y)) if v is not None]

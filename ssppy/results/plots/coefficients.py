@@ -1,0 +1,82 @@
+"""The coefficients with their intervals, on a scale at which they can be compared."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import linalg
+
+from ssppy.inference.estimate import Estimate
+from ssppy.matrix.block import as_dense
+from ssppy.results.plots.figure import MOST_CURVES, new_figure, plain
+from ssppy.results.plots.sample import Scatter
+
+_MOST_ROWS = 40
+_LONGEST_LABEL = 45
+
+
+def coefficient_figure(tidy: pd.DataFrame, alpha: float, estimate: Estimate, scatter: Scatter | None = None) -> Any:
+    """`tidy` has a row for each coefficient of `estimate`. A `scatter` gets a second panel."""
+    design = estimate.basis.design
+    several = isinstance(tidy.index, pd.MultiIndex)
+    parts = list(tidy.groupby(level=0, sort=False))[:MOST_CURVES] if several else [(None, tidy.reindex(design.names))]
+    sizes = np.fmax.reduce([np.abs(part.estimate / part.std_error).to_numpy() for _, part in parts])
+    terms = list(design.term_columns.values()) or [range(1)]
+    shown = _shown(terms, sizes)
+    units = _units(estimate, shown)
+    height = max(4.5 if scatter else 2.5, 1.3 + (0.2 + 0.04 * len(parts)) * len(shown))
+    figure, (panel, *others) = new_figure(1 + bool(scatter), 13 if scatter else 7.5, height)
+    for position, (key, part) in enumerate(parts):
+        heights = np.arange(len(shown)) + (position - (len(parts) - 1) / 2) * 0.7 / len(parts)
+        centre, low, high = (part[name].to_numpy()[shown] * units for name in ("estimate", "conf_low", "conf_high"))
+        panel.errorbar(centre, heights, xerr=np.abs([centre - low, high - centre]), fmt="o", ms=4, label=plain(key))
+    panel.set_yticks(range(len(shown)), [_label(design.names[at], unit) for at, unit in zip(shown, units)])
+    panel.set(ylim=(len(shown) - 0.5, -0.5), title=f"Coefficients with {100 * (1 - alpha):g}% intervals")
+    panel.axvline(0, color="0.6", linewidth=0.8, zorder=0)
+    panel.grid(axis="y", color="0.93")
+    notes = [f"{len(shown)} of {sum(map(len, terms)):,}: those of each term with the largest |z|"]
+    notes = notes if len(shown) < sum(map(len, terms)) else []
+    if several:
+        panel.legend(title=tidy.index.names[0], loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+        count = len(tidy) // len(design.names)
+        notes += [f"{tidy.index.names[0]}: the first {len(parts)} of {count}"] * (count > len(parts))
+    panel.set_xlabel("; ".join(notes))
+    if scatter:
+        scatter.draw(others[0])
+    return figure
+
+
+def _label(name: str, unit: float) -> str:
+    name = name if len(name) <= _LONGEST_LABEL else f"{name[:20]}…{name[21 - _LONGEST_LABEL :]}"
+    return plain(name if unit == 1 else f"{name} (per {unit:,g})")
+
+
+def _shown(terms: list[range], sizes: np.ndarray) -> np.ndarray:
+    """Every term's clearest coefficient, then every term's second, and so on while there is room."""
+    columns = np.concatenate(terms)
+    ranks = np.concatenate([np.argsort(np.argsort(-sizes[term])) for term in terms])
+    return np.sort(columns[np.lexsort((-sizes[columns], ranks))[:_MOST_ROWS]])
+
+
+def _units(estimate: Estimate, shown: np.ndarray) -> np.ndarray:
+    """For each slope, a power of ten near twice its column's standard deviation, which is like a factor's step.
+
+    The inverse covariance is about proportional to X'X, so it gives those deviations without the data.
+    """
+    design, units = estimate.basis.design, np.ones(len(shown))
+    columns = np.union1d(shown, [0] if design.variables.intercept else shown)
+    columns = columns[estimate.std_errors[columns] > 0]
+    if not (design.variables.intercept and len(columns) > 1 and columns[0] == 0):
+        # Without a constant to compare with, the slopes' standard errors are brought to one size.
+        se = estimate.std_errors[shown]
+        spreads = dict(zip(shown, np.nanmedian(se) / se / 2)) if (se > 0).any() else {}
+    else:
+        scaled = as_dense(estimate.to_original[columns]) / estimate.std_errors[columns, None]
+        products = linalg.pinvh(scaled @ estimate.cov @ scaled.T) / np.outer(*[estimate.std_errors[columns]] * 2)
+        variances = np.diag(products) / products[0, 0] - (products[0] / products[0, 0]) ** 2
+        spreads = dict(zip(columns, np.sqrt(np.maximum(variances, 0))))
+    for term, own in zip(design.variables.terms, design.term_columns.values()):
+        known = [spreads[at] for at in own if 0 < spreads.get(at, 0) < np.inf]
+        if known and not set(term) <= set(design.levels) and not 0.1 < 2 * max(known) < 3.2:
+            units[np.isin(shown, own)] = 10 ** np.round(np.log10(2 * max(known)))
+    return units
