@@ -11,7 +11,12 @@ import ssppy
 # By name: the rows, the response, the levels' standard deviation under the alternative, and the fit.
 _CASES = {
     "ssp_glm": (100_000, "binary", 0.3, lambda d, r: ssppy.ssp_glm("y ~ x + g", d, 1000, 2000, rng=r)),
-    "ssp_glm, Poisson": (100_000, "count", 0.2, lambda d, r: ssppy.ssp_glm("y ~ x + g", d, 1000, 2000, "poisson", rng=r)),
+    "ssp_glm, Poisson": (
+        100_000,
+        "count",
+        0.2,
+        lambda d, r: ssppy.ssp_glm("y ~ x + g", d, 1000, 2000, "poisson", rng=r),
+    ),
     "ssp_softmax": (50_000, "class", 0.4, lambda d, r: ssppy.ssp_softmax("y ~ x + g", d, 1000, 2000, rng=r)),
     "ssp_quantreg": (50_000, "skewed", 0.2, lambda d, r: ssppy.ssp_quantreg("y ~ x + g", d, 1000, 1000, rng=r)),
     "ssp_lm": (50_000, "skewed", 0.4, lambda d, r: ssppy.ssp_lm("y ~ x + g", d, 2000, "leverage", rng=r)),
@@ -23,7 +28,12 @@ _CASES = {
     "glm HC0, logistic": (2000, "binary", 0.5, lambda d, r: ssppy.glm("y ~ x + g", d, "binomial", cov_type="HC0")),
     "glm HC0, Poisson": (2000, "count", 0.25, lambda d, r: ssppy.glm("y ~ x + g", d, "poisson", cov_type="HC0")),
     "glm, 150 clusters": (5000, "skewed", 0.25, lambda d, r: ssppy.glm("y ~ x + g", d, cluster="c")),
-    "quantreg refine()": (2000, "skewed", 0.25, lambda d, r: ssppy.ssp_quantreg("y ~ x + g", d, 500, 800, rng=r).refine()),
+    "quantreg refine()": (
+        2000,
+        "skewed",
+        0.25,
+        lambda d, r: ssppy.ssp_quantreg("y ~ x + g", d, 500, 800, rng=r).refine(),
+    ),
 }
 
 

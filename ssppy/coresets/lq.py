@@ -47,6 +47,9 @@ class Lq(Model):
         losses[far] = before**half * np.expm1(half * np.log1p(growth))
         return observed.weighted(losses).sum() / self.q
 
+    def unit_deviance(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return np.abs(y - eta) ** self.q
+
     def score(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
         return (y - eta) * ((y - eta) ** 2 + self.rounding**2) ** (self.q / 2 - 1)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from ssppy.data.columns import Coded
 from ssppy.errors import DataError
@@ -85,6 +86,9 @@ class Binomial(Glm):
 
     def variance(self, mu: np.ndarray) -> np.ndarray:
         return mu * (1 - mu)
+
+    def _saturated_loss(self, y: np.ndarray) -> np.ndarray:
+        return special.entr(y) + special.entr(1 - y)
 
     def derivatives(self, eta: np.ndarray, response: Response, order: int) -> tuple[float, np.ndarray, np.ndarray]:
         if not self.canonical:

@@ -120,6 +120,13 @@ class Glm(Model):
     def loss(self, eta: np.ndarray, response: Response) -> float:
         return self.derivatives(eta, response, 1)[0]
 
+    def unit_deviance(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return 2 * (self._terms(eta, y).loss - self._saturated_loss(y))
+
+    def _saturated_loss(self, y: np.ndarray) -> np.ndarray | float:
+        """Each row's loss with the mean equal to `y`."""
+        return 0.0
+
     def score(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
         return y - self.mean(eta) if self.canonical else self._terms(eta, y).score
 
@@ -234,6 +241,11 @@ class Tweedie(Glm):
     def variance(self, mu: np.ndarray) -> np.ndarray:
         return mu if self.power == 1 else mu**self.power
 
+    def _saturated_loss(self, y: np.ndarray) -> np.ndarray:
+        if self.power in (1, 2):
+            return y - special.xlogy(y, y) if self.power == 1 else np.log(y) + 1
+        return y ** (2 - self.power) / ((2 - self.power) * (self.power - 1))
+
     def _terms(self, eta: np.ndarray, y: np.ndarray) -> RowTerms:
         log_mu, first, second = self.link.log_mean(eta)
         if self.power == 1:
@@ -273,6 +285,9 @@ class NegativeBinomial(Glm):
 
     def variance(self, mu: np.ndarray) -> np.ndarray:
         return mu + mu**2 / self.theta
+
+    def _saturated_loss(self, y: np.ndarray) -> np.ndarray:
+        return (y + self.theta) * np.log1p(y / self.theta) - special.xlogy(y, y / self.theta)
 
     def _terms(self, eta: np.ndarray, y: np.ndarray) -> RowTerms:
         log_mu, first, second = self.link.log_mean(eta)

@@ -122,6 +122,10 @@ class Model:
         """The weighted sum of minus the log-likelihood, up to a constant; infinite outside `bounds`."""
         raise NotImplementedError
 
+    def unit_deviance(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Twice each row's loss above the least that it could have; K by rows if each predictor has its own loss."""
+        raise NotImplementedError
+
     def score(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
         """The log-likelihood's derivative by `eta`, K by rows."""
         raise NotImplementedError

@@ -31,6 +31,9 @@ class Quantile(Model):
     def score(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
         return self.taus[:, None] - (y < eta)
 
+    def unit_deviance(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return 2 * (y - eta) * self.score(eta, y)
+
     def loss(self, eta: np.ndarray, response: Response) -> float:
         """The loss less that of predicting 0, to which an outlier's size adds nothing."""
         y = np.clip(response.y, np.minimum(eta, 0), np.maximum(eta, 0))

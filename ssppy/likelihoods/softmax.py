@@ -90,10 +90,13 @@ class Softmax(Model):
         return _jacobian(self.mean(eta))
 
     def loss(self, eta: np.ndarray, response: Response) -> float:
+        return response.weighted(self.unit_deviance(eta, response.y)).sum() / 2
+
+    def unit_deviance(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
         every = _with_baseline(eta)
         every -= every.max(axis=0)
-        own = np.take_along_axis(every, response.y[None].astype(np.intp), axis=0)[0]
-        return response.weighted(np.log(np.exp(every).sum(axis=0)) - own).sum()
+        own = np.take_along_axis(every, y[None].astype(np.intp), axis=0)[0]
+        return 2 * (np.log(np.exp(every).sum(axis=0)) - own)
 
     def score(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
         return (y == np.arange(1, len(eta) + 1, dtype=y.dtype)[:, None]) - self.mean(eta)[1:]

@@ -113,7 +113,8 @@ def test_the_plot_shows_the_intervals_and_the_rows():
     fit = CALLS["glm"](simulated(), rng=1)
     coefficients, rows = fit.plot(x="miles", y="x").axes
     ends = np.array(coefficients.containers[0].lines[2][0].get_segments())[:, :, 0]
-    np.testing.assert_allclose(ends, fit.conf_int())
+    np.testing.assert_allclose(ends, fit.conf_int()[1:].mul([1, 1, 1, 1000], axis=0))
+    assert [label.get_text() for label in coefficients.get_yticklabels()][2:] == ["x", "miles (per 1,000)"]
     np.testing.assert_allclose(rows.collections[1].get_offsets(), fit.subsample[["miles", "x"]])
     assert len(CALLS["softmax"](simulated(), rng=1).refine().plot().axes[0].containers) == 2
 
@@ -150,3 +151,4 @@ def test_maketables_reads_a_fit(pair):
     fits = [pair[0], CALLS["softmax"](simulated(), rng=1).part("car")]
     table = pytest.importorskip("maketables").ETable(fits).df.to_string()
     assert all(text in table for text in (f"{fits[0].coef['x']:.3f}", f"{fits[1].coef['x']:.3f}", "20,000", "kind"))
+    assert all(text in table for text in ("nonrobust", "HC2", "AIC"))
