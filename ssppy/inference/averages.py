@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ssppy.formula.frame import Frame
-from ssppy.inference.estimate import ALIASED, Estimate
+from ssppy.inference.estimate import Estimate
 from ssppy.inference.focal_variables import Focal, derivative
 from ssppy.likelihoods.glm import Glm
 from ssppy.likelihoods.model import Model
@@ -19,6 +19,7 @@ from ssppy.likelihoods.softmax import Softmax
 from ssppy.matrix.basis import Basis
 from ssppy.matrix.block import Block, as_dense
 from ssppy.matrix.design import Design, Product
+from ssppy.solvers import damped
 from ssppy.solvers.rows import predictors
 
 
@@ -51,6 +52,9 @@ class Averager:
     @property
     def design(self) -> Design:
         return self.basis.design
+
+    def gram(self, frame: Frame) -> np.ndarray:
+        return sum(block.gram() for block in self.basis.blocks(frame))  # type: ignore[return-value]
 
     def means(self, frame: Frame, block: Block, weights: np.ndarray) -> Sums:
         """The sum of the predictions."""
@@ -109,20 +113,33 @@ class Averager:
         return Sums(coef * first, (coef * second + own * first)[:, None, None], own * float(len(frame)))
 
 
-def delta_method(estimate: Estimate, sums: Sums, total: float) -> tuple[np.ndarray, np.ndarray]:
-    """The averages and their standard errors, quantities by C. NaN where a coefficient that they need has none."""
+def delta_method(
+    estimate: Estimate, sums: Sums, total: float, gram: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The averages and their standard errors, quantities by C; NaN for one that is not estimable.
+
+    `gram` is Z'Z of the rows. It is needed only if the fit has aliased columns.
+    """
     basis, mix = estimate.basis, _unrotated_mix(estimate.basis)
     gradients = (sums.gradients.reshape(-1, mix.shape[0]) @ mix).reshape(sums.values.size, -1) / total
     se = estimate.std_errors_of(gradients).reshape(sums.values.shape)
-    size = np.abs(sums.directions).max(axis=1, keepdims=True)
     lacking = np.zeros(sums.values.shape, bool)
-    if (aliased := estimate.status[: len(basis.design.names)] == ALIASED).any():
-        lacking |= (np.abs(sums.directions @ basis.design.expansion()[:, aliased]) > 1e-12 * size).any(axis=1)[:, None]
+    if gram is not None:
+        lacking |= _breaks_aliasing(estimate, sums.directions, gram)[:, None]
     if estimate.flat.size:
         k = sums.gradients.shape[2]
         for own in np.eye(k):
             lacking |= estimate.tends_to_infinity(np.kron(own, sums.directions @ mix))[:, None]
     return np.where(lacking, np.nan, sums.values / total), np.where(lacking, np.nan, se)
+
+
+def _breaks_aliasing(estimate: Estimate, directions: np.ndarray, gram: np.ndarray) -> np.ndarray:
+    """Whether each direction moves an aliased column otherwise than the other columns say, as into an empty cell."""
+    basis, mix = estimate.basis, as_dense(_unrotated_mix(estimate.basis))
+    aliased = np.delete(basis.design.expansion(), basis.columns, axis=1)
+    implied = directions @ mix @ damped.solve(mix.T @ gram @ mix, mix.T @ gram @ aliased)
+    moved, size = directions @ aliased, np.abs(directions).max(axis=1, keepdims=True)
+    return ((np.abs(moved) > 1e-12 * size) & (np.abs(moved - implied) > 1e-5 * np.abs(moved))).any(axis=1)
 
 
 def _unrotated_mix(basis: Basis) -> Any:

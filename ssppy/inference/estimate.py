@@ -50,6 +50,10 @@ class Estimate:
         status[self.tends_to_infinity(self.to_original)] = NOT_ESTIMABLE
         return status
 
+    @property
+    def has_aliased(self) -> bool:
+        return len(self.basis) < len(self.basis.design.names)
+
     def tends_to_infinity(self, combinations: Any) -> np.ndarray:
         """For each row of `combinations`, whether a `flat` direction moves its product with `coef`."""
         if not self.flat.size:

@@ -48,17 +48,18 @@ class Groups(NamedTuple):
 def marginal_effects(
     estimate: Estimate, model: Model, dataset: Dataset, variables: Any, by: Any
 ) -> tuple[np.ndarray, np.ndarray, pd.Index]:
-    """The effects, their standard errors and their labels, from one pass."""
+    """The effects, their standard errors and their labels, from one pass, or two if some columns are aliased."""
     averager, by = Averager.of(estimate, model), _names("by", by)
     with with_columns(dataset, by).reading() as dataset:
         focals = chosen_variables(averager.design, dataset, variables)
         plain = [averager.plain_column(focal) for focal in focals]
         groups = dataset.fold(partial(_of_frame, averager, focals, plain, by), Groups.merge, "Averaging effects")
+        gram = dataset.fold(averager.gram, add, "Checking aliased columns") if estimate.has_aliased else None
     if not groups.sums:
         raise DataError("The data has no usable row to average over.")
     terms = [name for focal in focals for name in _row_names(focal)]
     outputs, keys = outputs_of(model), groups.in_order()
-    found = [delta_method(estimate, Sums(*groups.sums[key][1:]), groups.sums[key][0]) for key in keys]
+    found = [delta_method(estimate, Sums(*groups.sums[key][1:]), groups.sums[key][0], gram) for key in keys]
     effects, se = (np.concatenate([part.T.ravel() for part in parts]) for parts in zip(*found))
     if not by and outputs is None:
         return effects, se, pd.Index(terms)

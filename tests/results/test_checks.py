@@ -74,6 +74,8 @@ def test_plots_show_the_datas_means():
     np.testing.assert_allclose(np.array(residuals, float), (data.y - fit.predict()).groupby(data.z).mean())
     x, mean = fit.plot(kind="effect", x="x").axes[0].lines[0].get_data()
     assert mean[7] == pytest.approx(fit.predict(data.assign(x=x[7])).mean())
+    separated = ssppy.glm("y ~ x + g", data.assign(y=data.y * (data.g != "b")), "binomial")
+    assert np.isfinite(separated.plot(kind="effect", x="x").axes[0].lines[0].get_ydata()).all()
     with pytest.raises(ssppy.SsppyError, match="no sampled rows"):
         fit.plot(kind="sample")
     pyplot.close("all")

@@ -39,7 +39,9 @@ def effect_figure(estimate: Estimate, model: Model, dataset: Dataset, quantile: 
         places, frames = _along_number(frame, column) if column else _along_levels(averager, focal, frame)
         weights = np.ones(len(frame)) if frame.weights is None else frame.weights
         sums = Sums.joined([averager.means(each, averager.basis.block(each), weights) for each in frames])
-        means, se = delta_method(estimate, sums, weights.sum())
+        # Only the move away from the rows as they are has to be estimable.
+        sums = sums._replace(directions=sums.directions - averager.basis.block(frame).transposed_times(weights))
+        means, se = delta_method(estimate, sums, weights.sum(), averager.gram(frame) if estimate.has_aliased else None)
         lower, upper = _limits(model, means, quantile * se)
     figure, (panel,) = new_figure(1, 7, 4.5)
     curves = list(zip((outputs_of(model) or [None])[:MOST_CURVES], means.T, lower.T, upper.T))
@@ -54,7 +56,8 @@ def effect_figure(estimate: Estimate, model: Model, dataset: Dataset, quantile: 
             panel.set_xticks(range(len(places)), map(plain, places), rotation=90 * is_crowded)
     name, response = plain(column or focal.name), plain(averager.design.variables.response)
     some = not column and len(places) < len(focal.levels or ())
-    panel.set(title=f"Effect of {name}", ylabel=f"average predicted {response}")
+    what = f"probability of each {response}" if isinstance(model, Softmax) else response
+    panel.set(title=f"Effect of {name}", ylabel=f"average predicted {what}")
     panel.set_xlabel(f"{name}: the {len(places)} commonest of {len(focal.levels or ()):,} levels" if some else name)
     label_curves(panel, model.output_name, outputs_of(model))
     return figure
