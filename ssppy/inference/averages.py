@@ -120,7 +120,7 @@ def delta_method(
 
     `gram` is Z'Z of the rows. It is needed only if the fit has aliased columns.
     """
-    basis, mix = estimate.basis, _unrotated_mix(estimate.basis)
+    mix = _unrotated_mix(estimate.basis)
     gradients = (sums.gradients.reshape(-1, mix.shape[0]) @ mix).reshape(sums.values.size, -1) / total
     se = estimate.std_errors_of(gradients).reshape(sums.values.shape)
     lacking = np.zeros(sums.values.shape, bool)

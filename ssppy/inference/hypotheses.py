@@ -38,6 +38,7 @@ class Tests:
         matrix, values = read_constraints(hypotheses, self.names)
         working = self._in_working_columns(matrix)
         effect, se = working @ self.estimate.coef, self.estimate.std_errors_of(working)
+        se = se[:, None] if len(se) == 1 else se  # statsmodels' shape
         with np.errstate(divide="ignore", invalid="ignore"):
             statistic = (effect - values) / se
         if self.df_resid is None:
