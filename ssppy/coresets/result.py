@@ -11,7 +11,7 @@ import pandas as pd
 
 from ssppy.bayes.likelihood import GaussianLikelihood
 from ssppy.bayes.mcmc import QNormalRows
-from ssppy.bayes.posterior import posterior_of
+from ssppy.bayes.posterior import PosteriorOrTrace, posterior_of
 from ssppy.coresets.losses import Complexity, CoresetLoss, Poisson, PowerLoss
 from ssppy.coresets.root_poisson import BoundedSolver
 from ssppy.errors import DataError, SsppyError
@@ -68,7 +68,7 @@ class Coreset(Result):
     # Each of these three is None until it is needed, or the rows are left out in saving.
     known_fit: SubsampleFit | None = None
     known_complexity: Complexity | None = None
-    known_scale: tuple[float, float] | None = None
+    known_likelihood: GaussianLikelihood | None = None
     estimator: Estimator | None = field(default=None, metadata=STORED_WITH_ROWS)
     sampled: SampledRows | None = field(default=None, metadata=STORED_WITH_ROWS)
     dataset: Dataset | None = field(default=None, metadata=STORED_WITH_ROWS)
@@ -106,7 +106,7 @@ class Coreset(Result):
         stored = replace(self, known_complexity=self.complexity)
         with suppress(SsppyError):  # rows that have no fit must not prevent saving
             stored = replace(stored, known_fit=self._fit)
-            stored = replace(stored, known_scale=self._scale if isinstance(self.kind, PowerLoss) else None)
+            stored = replace(stored, known_likelihood=self._likelihood)
         return stored
 
     def __len__(self) -> int:
@@ -188,34 +188,40 @@ class Coreset(Result):
             return AllRows(dataset, basis, self.model).fold(work)
 
     @cached_property
-    def _scale(self) -> tuple[float, float]:
-        """For a power loss: sigma, and the number of rows that makes the likelihood as wide as the fit's sandwich."""
-        if self.known_scale is not None:
-            return self.known_scale
+    def _likelihood(self) -> GaussianLikelihood:
+        """The normal approximation of the likelihood of all rows, with the coreset's error about it."""
+        if self.known_likelihood is not None:
+            return self.known_likelihood
         estimator, estimate, q = require_rows(self.estimator, "posterior()"), self._fit.estimate, self.kind.power
-        sample, weights = estimator.sample, estimator.sample.weights
-        dispersion = np.average(np.abs(residuals_of(sample, estimate.coef)) ** q, weights=weights)
-        bread = estimator.solver.influence(sample, estimate.coef, weights).bread / (2 if q == 1 else 1)
-        mean_ratio = np.trace(np.linalg.solve(bread, estimate.cov)) / len(estimate.coef)
-        return dispersion ** (1 / q), weights.sum() * min(1.0, dispersion / max(mean_ratio, 1e-300))
+        sample, p = estimator.sample, len(estimate.coef)
+        cov = estimator.solver.influence(sample, estimate.coef, sample.weights).bread * (sample.weights.sum() / self.N)
+        sigma, df, error_df = None, np.inf, np.inf
+        if isinstance(self.kind, PowerLoss):
+            df, error_df = self.N - p, len(sample) - p
+            dispersion = np.average(np.abs(residuals_of(sample, estimate.coef)) ** q, weights=sample.weights)
+            dispersion *= len(sample) / max(error_df, 1)
+            # For q = 1 the bread is that of the median's loss, which is half of |residual|.
+            sigma, cov = dispersion ** (1 / q), cov * dispersion / (2 if q == 1 else 1)
+        likelihood = GaussianLikelihood.of(replace(estimate, cov=cov), sigma, df)
+        if len(sample) == self.N:
+            return likelihood
+        return likelihood.with_sampling_error(estimate.cov - cov, error_df)
 
-    def posterior(self, prior: Any = "flat", *, mcmc: bool = False, rng: Any = None, **options: Any) -> Any:
-        """The posterior of the coefficients. Its spread includes the coreset's own error.
+    def posterior(
+        self, prior: Any = "flat", *, mcmc: bool = False, rng: Any = None, **options: Any
+    ) -> PosteriorOrTrace:
+        """The posterior of the coefficients. A prior weighs what it would on all rows.
 
-        For "lq" with q below 2 the errors are q-generalised normal, and PyMC gives ArviZ's object. The other
-        models take the fit's normal approximation, which under "flat" and `ssppy.NormalPrior` gives a
-        `Posterior` in closed form. `options` go to ``pymc.sample``.
+        The spread includes the coreset's own error. For "lq" with q below 2 the errors are q-generalised normal,
+        and PyMC gives ArviZ's object. The other models take the fit's normal approximation, which under "flat" and
+        `ssppy.NormalPrior` gives a `Posterior` in closed form. `options` go to ``pymc.sample``.
         """
-        estimate, q = self._fit.estimate, self.kind.power
-        if not isinstance(self.kind, PowerLoss):
-            return posterior_of(GaussianLikelihood.of(estimate, None, np.inf), prior, mcmc, rng, options, [_OWN_ERROR])
-        sigma, n_effective = self._scale
-        likelihood, rows = GaussianLikelihood.of(estimate, sigma, n_effective - len(estimate.coef)), None
-        if q < 2:
-            estimator = require_rows(self.estimator, "The posterior for q below 2")
+        likelihood, rows = self._likelihood, None
+        if isinstance(self.kind, PowerLoss) and self.kind.power < 2:
+            estimator, estimate = require_rows(self.estimator, "The posterior for q below 2"), likelihood.estimate
             x = Basis.original(self.design).keeping(estimate.basis.columns).block(estimator.pool.frame())
             y = residuals_of(estimator.sample, estimate.coef) + x.times(likelihood.coef)
-            rows = QNormalRows(x.matrix(), y, self.weights * (n_effective / self.N), q)
+            rows = QNormalRows(x.matrix(), y, self.weights, self.kind.power)
         return posterior_of(likelihood, prior, mcmc, rng, options, [_OWN_ERROR], rows)
 
     def plot(self, *, x: str | None = None, y: str | None = None) -> Any:

@@ -174,17 +174,31 @@ def test_the_linear_posterior_is_as_wide_as_the_fit(data):
     np.testing.assert_allclose(small.posterior().bse, small.fit().bse, rtol=0.02)
 
 
+@pytest.mark.parametrize(
+    ("response", "model", "family"),
+    [("y", "linear", "gaussian"), ("flag", "logistic", "binomial"), ("count", "poisson-sqrt", "poisson(link='sqrt')")],
+)
+def test_a_prior_weighs_what_it_would_on_all_rows(data, response, model, family):
+    whole = ssppy.glm(f"{response} ~ a", data, family)
+    prior = ssppy.NormalPrior(scale={"a": whole.bse["a"]})  # which halves the slope
+    small = coreset(f"{response} ~ a", data, 1000, model, rng=1)
+    found, wanted = small.posterior(prior), whole.posterior(prior)
+    assert found.coef["a"] / small.fit().coef["a"] == pytest.approx(wanted.coef["a"] / whole.coef["a"], rel=0.1)
+    assert wanted.bse["a"] < found.bse["a"] < 0.7 * small.fit().bse["a"]
+
+
 @pytest.mark.parametrize("q", [1, 1.5])
-def test_the_lq_likelihood_is_centred_on_the_fit_and_as_wide(data, q, monkeypatch):
+def test_the_lq_likelihood_is_that_of_all_rows_with_the_fits_error(data, q, monkeypatch):
     """Integrated on a grid, which is far quicker than sampling it."""
     monkeypatch.setattr("ssppy.coresets.result.posterior_of", lambda *given: (given[0], given[-1]))
-    small = coreset("y ~ offset(a - b)", data, 2000, "lq", q=q, rng=1)
-    (evidence, rows), fit = small.posterior(), small.fit()
+    small = coreset("y ~ offset(a - b)", data, 4000, "lq", q=q, rng=1)
+    (likelihood, rows), fit = small.posterior(), small.fit()
     u = np.linspace(-6, 6, 201)
-    logs = np.array([rows.log_likelihood(np, evidence, np.array([each]), 0.0) for each in u])
-    density = special.softmax(logs)
+    density = special.softmax([rows.log_likelihood(np, likelihood, np.array([each]), 0.0) for each in u])
     assert abs(density @ u) < 0.3 and np.sqrt(density @ u**2) == pytest.approx(1, abs=0.2)
-    assert abs(evidence.root.item()) == pytest.approx(fit.bse.item())
+    assert rows.weights.sum() == pytest.approx(N)
+    variance = likelihood.root.item() ** 2 * (1 + likelihood.sampling_error.cov().item())
+    assert variance == pytest.approx(fit.bse.item() ** 2, rel=0.01)
 
 
 def test_a_coreset_shows_plots_and_pickles_without_its_data(data):

@@ -33,8 +33,8 @@ IMPROVED = [
     ("formula_operators", r"\+ new", None),
     # A GLM fitted today brings higher terms of its likelihood to a merge.
     ("mr_3_glm", r"\+ new", 0.005),
-    # A prior now weighs on a sketch what it would on all rows.
-    ("sketch", "posterior", None),
+    # A prior now weighs on a sketch or coreset what it would on all rows.
+    ("sketch|coreset", "posterior", None),
     # A step is now shortened until it does not raise the loss of all rows.
     ("quantreg", r"refine\(steps=1\)", None),
     ("", r"refine\(steps=1\)", 0.01),
