@@ -10,7 +10,7 @@ from ssppy.data.batches import batch_loaders
 from ssppy.data.columnar import columns_of, declared_kinds, with_kind
 from ssppy.data.files import check_distinct, naming, stamp_of
 from ssppy.data.source import Loader, Source
-from ssppy.data.threads import chunk_rows, thread_count
+from ssppy.data.threads import chunk_rows
 from ssppy.errors import DataError
 
 _NAME = "The Arrow dataset"
@@ -47,14 +47,16 @@ class ArrowDataset(Source):
         from pyarrow import dataset
 
         self._check_unchanged()
-        rows = 0
+        rows, is_parquet = 0, isinstance(getattr(self.dataset, "format", None), dataset.ParquetFileFormat)
+        # With threads or with pre_buffer, Arrow reads ahead without limit.
         with naming(_NAME):
             for batch in self.dataset.to_batches(
                 columns={name: dataset.field(name) for name in columns},
                 batch_size=step,
                 batch_readahead=1,
                 fragment_readahead=1,
-                use_threads=thread_count() > 1,
+                fragment_scan_options=dataset.ParquetFragmentScanOptions(pre_buffer=False) if is_parquet else None,
+                use_threads=False,
             ):
                 rows += len(batch)
                 yield batch

@@ -14,8 +14,8 @@ import pyarrow as pa
 from ssppy.errors import DataError
 
 _SAMPLED_ROWS = 1024
-_SUMMED_CELLS = 1 << 22  # about a millisecond's worth
-_STRIDE_COST = 8  # of a cell that has a cache line to itself
+_SUMMED_CELLS = 1 << 20  # about a quarter of a millisecond's worth
+_STRIDE_COST = 4  # of a cell that must be copied to be summed
 
 
 class EditCheck:
@@ -27,7 +27,7 @@ class EditCheck:
     def check(self, columns: Mapping[str, Any], n_rows: int) -> None:
         for name, values in columns.items():
             cells, first = self._first.get(name, (_SUMMED_CELLS // len(columns), None))
-            checksum = _checksum(values, n_rows // _SAMPLED_ROWS + 1 | 1, cells if n_rows <= cells else 0)
+            checksum = _checksum(values, (n_rows // _SAMPLED_ROWS) | 1, cells if n_rows <= cells else 0)
             if first not in (None, checksum):
                 raise DataError(
                     f"{name!r} has changed since the fit read it: the data was edited in place. "

@@ -1,5 +1,6 @@
 """Streams from polars, DuckDB, Arrow's stream interface and iterators of tables."""
 
+import re
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -32,14 +33,16 @@ def _engine_errors(name: str) -> Iterator[None]:
 
 def from_lazy_frame(frame: Any) -> Stream:
     name = "The LazyFrame"
-    if not hasattr(frame, "collect_batches"):
-        raise DataError("Reading a LazyFrame needs polars 1.34 or later. Upgrade it, or call .collect() first.")
+    polars = sys.modules["polars"]
+    # Before this release, a query that fails in mid-stream looks as if it had ended.
+    if tuple(map(int, re.findall(r"\d+", polars.__version__))) < (1, 37, 1):
+        raise DataError("Reading a LazyFrame needs polars 1.37.1 or later. Upgrade it, or call .collect() first.")
     with _engine_errors(name):
         names = frame.collect_schema().names()
 
     def tables(columns: list[str]) -> Iterator[Table]:
         # By position, since polars takes some names for patterns.
-        chosen = sys.modules["polars"].nth(list(map(names.index, columns)) or [0])
+        chosen = polars.nth(list(map(names.index, columns)) or [0])
         with _engine_errors(name):
             yield from map(PolarsTable, frame.select(chosen).collect_batches(chunk_size=chunk_rows(len(columns))))
 

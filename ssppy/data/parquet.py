@@ -24,20 +24,23 @@ _LEAST_RUNS = 4
 
 class _RowGroups(NamedTuple):
     position: int  # of their file
-    metadata: pq.FileMetaData
+    metadata: pq.FileMetaData | None  # shared by the parts of a file, so that its footer is parsed once
     groups: range
     rows: int
 
 
 class ParquetFiles(ColumnarFiles):
     def __init__(self, files: Sequence[File]) -> None:
-        self._largest_group: dict[File, int] = {}
+        self._group_sizes: dict[File, list[int]] = {}
         super().__init__(files)
 
     def _schema_and_rows(self, file: File) -> tuple[pa.Schema, int]:
         with _opened(file) as parquet:
-            self._largest_group[file] = max(_group_sizes(parquet.metadata), default=0)
-            return parquet.schema_arrow, parquet.metadata.num_rows
+            metadata = parquet.metadata
+            self._group_sizes[file] = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
+            if sum(self._group_sizes[file]) != metadata.num_rows:
+                raise _miscounted(file)
+            return parquet.schema_arrow, metadata.num_rows
 
     def _read(
         self, file: File, columns: list[str], step: int, part: _RowGroups | None = None
@@ -53,10 +56,10 @@ class ParquetFiles(ColumnarFiles):
                     unread -= len(batch)
                     yield batch
                 if unread:
-                    raise DataError(f"{file} is corrupt: it does not hold the number of rows that it declares.")
+                    raise _miscounted(file)
 
     def runs(self, columns: Sequence[str]) -> Iterator[Callable[[], Iterator[Loader]]]:
-        step, largest = chunk_rows(len(columns)), max(self._largest_group.values())
+        step, largest = chunk_rows(len(columns)), max(size for sizes in self._group_sizes.values() for size in sizes)
         if largest > _MOST_CHUNKS_PER_RUN * step or self.count_rows() < _LEAST_RUNS * max(largest, step):
             yield from super().runs(columns)
             return
@@ -73,11 +76,12 @@ class ParquetFiles(ColumnarFiles):
     def _row_groups(self, step: int) -> Iterator[_RowGroups]:
         """Neighbouring row groups of each file, with at least `step` rows where the file has them."""
         for position, file in enumerate(self.files):
-            with _opened(file) as parquet:
-                metadata = parquet.metadata
-            first, rows = 0, 0
-            for stop, size in enumerate(_group_sizes(metadata), 1):
-                if (rows := rows + size) >= step or stop == metadata.num_row_groups:
+            sizes, metadata, first, rows = self._group_sizes[file], None, 0, 0
+            if sum(sizes[:-1]) >= step:
+                with _opened(file) as parquet:
+                    metadata = parquet.metadata
+            for stop, size in enumerate(sizes, 1):
+                if (rows := rows + size) >= step or stop == len(sizes):
                     yield _RowGroups(position, metadata, range(first, stop), rows)
                     first, rows = stop, 0
 
@@ -96,8 +100,8 @@ class ParquetFiles(ColumnarFiles):
         return batch_loaders(joined, 2 * step - 1, partial(with_kind, self._kinds), start)
 
 
-def _group_sizes(metadata: pq.FileMetaData) -> list[int]:
-    return [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
+def _miscounted(file: File) -> DataError:
+    return DataError(f"{file} is corrupt: it does not hold the number of rows that it declares.")
 
 
 @contextmanager

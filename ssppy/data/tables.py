@@ -86,15 +86,19 @@ class PandasTable(Table):
     def __init__(self, frame: pd.DataFrame) -> None:
         # Under copy-on-write this shields refine() from later edits, at no cost.
         super().__init__(frame.copy(deep=False), frame.columns)
+        self._views: dict[int, pd.Series] = {}  # pandas is slow to make one
 
     def _reader(self, name: str, position: int) -> Reader:
         return series_reader(name, self._series(position))
 
     def _series(self, position: int) -> pd.Series:
-        return self.table.iloc[:, position]
+        if position not in self._views:
+            self._views[position] = self.table.iloc[:, position]
+        return self._views[position]
 
     def _storage(self, position: int) -> Any:
-        return self._series(position).array
+        series = self._series(position)
+        return series.values if isinstance(series.dtype, np.dtype) and series.dtype.kind not in "Mm" else series.array
 
     def labels(self, n_rows: int) -> pd.Index:
         return self.table.index

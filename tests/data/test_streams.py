@@ -2,6 +2,7 @@ import gc
 import io
 import itertools
 import tempfile
+import time
 
 import duckdb
 import numpy as np
@@ -153,3 +154,22 @@ def test_a_failed_call_leaves_the_connection_free():
         ssppy.mr_regression("y ~ x + typo", query)
     assert "typo" in str(error.value)
     assert connection.sql("select 1").fetchall() == [(1,)]
+
+
+@pytest.mark.parametrize("files", [1, 20])
+def test_a_dataset_is_not_read_far_ahead_of_slow_work(tmp_path, files):
+    x = np.random.default_rng(0).random(2_000_000)
+    sizes = {"max_rows_per_file": len(x) // files, "max_rows_per_group": 50_000}
+    dataset.write_dataset(pa.table({"x": x}), tmp_path, format="parquet", use_threads=False, **sizes)
+    source, before = as_source(dataset.dataset(tmp_path)), pa.total_allocated_bytes()
+    with ssppy.settings(threads=2, chunk_rows=50_000):
+        peak = source.fold(["x"], lambda chunk: time.sleep(0.01) or pa.total_allocated_bytes(), max)
+    assert peak - before < x.nbytes / 2
+
+
+def test_a_query_that_fails_after_many_rows_gives_no_fit():
+    lazy = pl.LazyFrame({"x": ["1"] * 300_000 + ["a"]}).select(pl.col.x.cast(int))
+    query = duckdb.sql("select if(i < 300000, i, error('late')) as x from range(300001) t(i)")
+    for data in (lazy, query):
+        with ssppy.settings(chunk_rows=10_000), pytest.raises(DataError, match="cannot be read"):
+            whole(data)
