@@ -42,7 +42,7 @@ _COVARIANCES = {
     "cluster": "clustered",
     "unknown": "of a type that the stored fit does not record",
 }
-_MAKETABLES_NAMES = {"r2": "rsquared", "adj_r2": "rsquared_adj", "rmse": "sigma", "ll": "llf"}
+_MAKETABLES_NAMES = {"r2": "rsquared", "adj_r2": "rsquared_adj", "rmse": "sigma", "ll": "llf", "se_type": "cov_type"}
 _WHY_MISSING = {
     ALIASED: "Aliased, since earlier columns determine them in the rows used",
     NOT_ESTIMABLE: "Not estimable, since they tend to infinity in the rows used, as for a level with no events",
@@ -445,17 +445,4 @@ class Fit(LikelihoodMembers, Result):
     __maketables_depvar__ = endog_names
 
     def __maketables_stat__(self, key: str) -> Any:
-        if key == "se_type":
-            by = " + ".join(map(cluster_name, self.design.variables.clusters))
-            return f"by: {by}" if self.n_clusters else self.cov_type
-        if key == "n_clusters":
-            return " + ".join(f"{count:,}" for count in self.n_clusters) or None
-        try:
-            return getattr(self, _MAKETABLES_NAMES.get(key, key), None)
-        except SsppyError:  # a subsample has no likelihood
-            return None
-
-    @property
-    def __maketables_default_stat_keys__(self) -> list[str]:
-        measures = ["r2"] if self.model.is_linear else ["ll", "aic"]
-        return ["N", *(key for key in measures if self.__maketables_stat__(key) is not None), "se_type"]
+        return getattr(self, _MAKETABLES_NAMES.get(key, key), None)
