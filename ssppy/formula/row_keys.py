@@ -89,8 +89,8 @@ def keys_of(column: Column, label: str) -> np.ndarray:
     return _level_keys([column.levels[code] for code in used.tolist()], label).take(codes)
 
 
-def combined(keys: Sequence[np.ndarray]) -> np.ndarray:
-    """A key for each combination of keys."""
+def combined(keys: Any) -> np.ndarray:
+    """A key for each row's combination of several arrays of keys."""
     return functools.reduce(lambda left, right: _scrambled(_scrambled(left) + right), keys)
 
 

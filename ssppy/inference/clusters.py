@@ -19,7 +19,7 @@ from ssppy.inference.keyed_sums import KeyedSums, summing_matrix
 from ssppy.likelihoods.model import Model, Response
 from ssppy.matrix.basis import Basis, stacked
 from ssppy.matrix.block import Block, as_dense
-from ssppy.solvers.rows import Rows, predictors
+from ssppy.solvers.rows import Rows, outer, predictors, stacked_gram
 
 
 class ClusterMeat(NamedTuple):
@@ -37,59 +37,90 @@ class ClusterMeat(NamedTuple):
         return self.matrix * (fewest / (fewest - 1) * (n - 1) / df_resid if df_resid > 0 else np.nan)
 
 
+class RepeatedPairs:
+    """Which pairs of clusters may have several rows. The others' scores need not be held, since each is its own sum.
+
+    In a panel of firms by years, that is every pair. A slot that two pairs share only costs memory.
+    """
+
+    def __init__(self, rows: Rows) -> None:
+        keys, (counts,), _ = rows.fold(_count_pairs).total()
+        self._slots = np.zeros(2 ** int(16 * np.count_nonzero(counts > 1)).bit_length(), bool)
+        self._slots[keys[counts > 1] & (len(self._slots) - 1)] = True
+
+    def __call__(self, keys: np.ndarray) -> np.ndarray:
+        return self._slots[keys & (len(self._slots) - 1)]
+
+
+def _count_pairs(block: Block, response: Response) -> KeyedSums:
+    codes, distinct = pd.factorize(combined(response.clusters))
+    return KeyedSums.of(distinct, np.bincount(codes)[None].astype(float))
+
+
 @dataclass(frozen=True)
 class ClusterScores:
     """Sums of kron(scores, z) by cluster, in the columns of Z. ``+`` is the fold's merge."""
 
     sums: tuple[KeyedSums, ...]  # by a; or by a, by b and by their pairs
+    of_lone_rows: np.ndarray | float = 0.0  # the meat of the rows that are alone in their pairs, and not in `sums`
 
     @classmethod
-    def of(cls, block: Block, scores: np.ndarray, clusters: Any) -> "ClusterScores":
+    def of(
+        cls, block: Block, scores: np.ndarray, clusters: Any, repeated: RepeatedPairs | None = None
+    ) -> "ClusterScores":
         """`scores` is K by rows, with any weights in it. `clusters` has a row of keys for each way."""
-        groupings = [*clusters, combined(clusters)] if len(clusters) == 2 else clusters
-        return cls(tuple(_summed(block, scores, keys) for keys in groupings))
+        sums = tuple(_summed(block, scores, keys) for keys in clusters)
+        if len(clusters) == 1:
+            return cls(sums)
+        pairs = combined(clusters)
+        if repeated is None or (is_held := repeated(pairs)).all():
+            return cls((*sums, _summed(block, scores, pairs)))
+        held, lone = np.flatnonzero(is_held), scores * ~is_held
+        by_pair = _summed(block.take(held), scores[:, held], pairs[held])
+        return cls((*sums, by_pair), stacked_gram(replace(block, mix=None), outer(lone, lone)))
 
     def __add__(self, other: "ClusterScores") -> "ClusterScores":
-        return ClusterScores(tuple(left + right for left, right in zip(self.sums, other.sums)))
+        sums = tuple(left + right for left, right in zip(self.sums, other.sums))
+        return ClusterScores(sums, self.of_lone_rows + other.of_lone_rows)
 
     def meat(self, basis: Basis) -> ClusterMeat:
         """In the working columns of `basis`, whose blocks these sums are of."""
-        matrix, counts = 0.0, []
-        for sign, sums in zip((1, 1, -1), self.sums):
-            table = sums.total()
-            matrix += sign * table.gram()
-            counts.append(len(table.keys))
+        tables = [sums.total() for sums in self.sums]
+        counts = tuple(len(table.keys) for table in tables[:2])
         if min(counts) < 2:
             raise DataError("The rows used are all in one cluster, but clustered errors need at least two.")
-        k, n_dense = np.shape(matrix)[0] // basis.design.z_width, table.dense.shape[1]
-        dense, scattered = np.split(np.arange(np.shape(matrix)[0]), [n_dense])
-        order = np.hstack([dense.reshape(k, -1), scattered.reshape(k, -1)]).ravel()
-        mix = stacked(basis.mix, k)
-        return ClusterMeat(mix.T @ (mix.T @ np.asarray(matrix)[np.ix_(order, order)]).T, tuple(counts[:2]))
+        matrix: Any = sum(sign * table.gram() for sign, table in zip((1, 1, -1), tables))
+        k = len(matrix) // basis.design.z_width
+        dense, scattered = np.split(np.arange(len(matrix)), [len(tables[0].dense)])
+        order, mix = np.hstack([dense.reshape(k, -1), scattered.reshape(k, -1)]).ravel(), stacked(basis.mix, k)
+        return ClusterMeat(mix.T @ (mix.T @ (matrix[np.ix_(order, order)] - self.of_lone_rows)).T, counts)
 
 
 def _summed(block: Block, scores: np.ndarray, keys: np.ndarray) -> KeyedSums:
     """A factor's columns are kept sparse, since most clusters meet few of its levels."""
     codes, distinct = pd.factorize(keys)
     summing = [summing_matrix(codes, len(distinct), row) for row in scores]
-    dense = np.array([each @ column for each in summing for column in block.dense]).T
-    indicators = [
-        summing_matrix(cells, span.stop - span.start, by).T for (cells, by), span in zip(block.cells, block.spans)
-    ]
-    scattered = [
-        each @ levels for each in map(sparse.csr_array, summing if indicators else []) for levels in indicators
-    ]
-    return KeyedSums.of(distinct, dense, sparse.hstack(scattered, "csr") if scattered else None)
+    dense = np.array([each @ column for each in summing for column in block.dense])
+    if not block.cells:
+        return KeyedSums.of(distinct, dense)
+    lookups = zip(block.cells, block.spans)
+    indicators = [summing_matrix(cells, span.stop - span.start, by).T for (cells, by), span in lookups]
+    scattered = [each @ levels for each in map(sparse.csr_array, summing) for levels in indicators]
+    return KeyedSums.of(distinct, dense, sparse.hstack(scattered, "csr"))
 
 
 def cluster_meat(model: Model, rows: Rows, coef: np.ndarray) -> ClusterMeat:
-    """One pass, which costs no Hessian."""
-    return rows.with_clusters().fold(partial(_cluster_scores, model, coef)).meat(rows.basis)
+    """One pass, and for two ways one more before it."""
+    rows = rows.with_clusters()
+    repeated = RepeatedPairs(rows) if len(rows.basis.design.variables.clusters) == 2 else None
+    return rows.fold(partial(_cluster_scores, model, coef, repeated)).meat(rows.basis)
 
 
-def _cluster_scores(model: Model, coef: np.ndarray, block: Block, response: Response) -> ClusterScores:
+def _cluster_scores(
+    model: Model, coef: np.ndarray, repeated: RepeatedPairs | None, block: Block, response: Response
+) -> ClusterScores:
     scores = model.score(predictors(block, coef, response.offset), response.y)
-    return ClusterScores.of(block, response.weighted(scores), response.clusters)
+    return ClusterScores.of(block, response.weighted(scores), response.clusters, repeated)
 
 
 def semidefinite(estimate: Estimate) -> Estimate:

@@ -36,9 +36,9 @@ class Histogram:
         logs, weights = np.log(values[positive]), weights[positive]
         bins = np.rint(logs * bins_per_unit).astype(np.int64)
         deviations, first = np.expm1(logs - bins / bins_per_unit), bins.min(initial=0)
-        sums = np.column_stack([np.bincount(bins - first, weights * deviations**power) for power in range(3)])
-        used = np.flatnonzero(sums[:, 0])
-        return cls(bins_per_unit, KeyedSums.of(used + first, sums[used].astype(float)))
+        sums = np.array([np.bincount(bins - first, weights * deviations**power) for power in range(3)])
+        used = np.flatnonzero(sums[0])
+        return cls(bins_per_unit, KeyedSums.of(used + first, sums[:, used].astype(float)))
 
     def __add__(self, other: "Histogram") -> "Histogram":
         return Histogram(self.bins_per_unit, self.sums + other.sums)
@@ -46,7 +46,7 @@ class Histogram:
     def points(self) -> tuple[np.ndarray, np.ndarray]:
         """Two values for each bin, with weights. Their sum is exact for a function that is quadratic in each bin."""
         bins, sums, _ = self.sums.total()
-        weights, mean = sums[:, 0], sums[:, 1] / sums[:, 0]
-        spread = np.sqrt(np.maximum(sums[:, 2] / weights - mean**2, 0))
+        weights, mean = sums[0], sums[1] / sums[0]
+        spread = np.sqrt(np.maximum(sums[2] / weights - mean**2, 0))
         values = np.exp(bins / self.bins_per_unit) * (1 + mean + np.outer([-1, 1], spread))
         return values.ravel(), np.tile(weights / 2, 2)

@@ -49,6 +49,14 @@ def test_two_way_is_the_sum_less_the_pairs(cluster):
     assert_allclose(unscaled(cluster), unscaled("firm") + unscaled("year") - unscaled("interaction(firm, year)"))
 
 
+def test_two_way_with_a_pair_for_each_row_takes_off_the_row_sandwich():
+    data = panel(50_000).assign(
+        a=np.arange(50_000) % 200, b=np.arange(50_000) // 200, y=lambda d: d.y + d.b % 7 + d.a % 5
+    )
+    both, a, b = (ssppy.glm("y ~ 1", data, cluster=by).cov for by in ("a + b", "a", "b"))
+    assert_allclose(both * 199 / 200, a * 199 / 200 + b * 249 / 250 - ssppy.glm("y ~ 1", data, cov_type="HC0").cov)
+
+
 def test_two_way_has_no_negative_variance():
     cov = ssppy.glm("y ~ x + factor(year)", DATA, cluster=["firm", "year"]).cov
     assert np.linalg.eigvalsh(cov)[0] > -1e-12
