@@ -11,7 +11,7 @@ from scipy import special
 import ssppy
 from benchmarks.simulate import over_seeds
 
-N, N_PLT, N_SSP = 100_000, 500, 2500
+N_PLT, N_SSP = 500, 2500
 SIZES = {"equal": 0.0, "uneven": 1.0, "very uneven": 2.0}  # the standard deviation of a cluster's log size
 METHODS = ["poisson", "logistic", "linear", "relogit", "softmax", "quantile", "rare features", "one step", "exact"]
 CASES = {
@@ -44,8 +44,9 @@ def _fit(method, data, eta, noise, rng):
 
 def _one(case, seed):
     (method, count, spread), rng = CASES[case], np.random.default_rng([seed, list(CASES).index(case)])
+    n = max(30_000, 5 * count)
     sizes = np.exp(spread * special.ndtri((np.arange(count) + 0.5) / count))
-    cluster = np.repeat(np.arange(count), 1 + np.round((N - count) * sizes / sizes.sum()).astype(int))
+    cluster = np.repeat(np.arange(count), 1 + np.round((n - count) * sizes / sizes.sum()).astype(int))
 
     def normal(shared):
         own = rng.standard_normal(len(cluster))

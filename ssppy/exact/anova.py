@@ -47,7 +47,8 @@ def anova(*fits: Fit, test: str | None = None) -> pd.DataFrame:
     found = [fit._statistics() for fit in fits]
     exact = [fit for fit in fits if isinstance(fit, ExactFit)]
     for position, pair in enumerate(pairwise(exact), 1):
-        _require_nested(*sorted(pair, key=lambda fit: fit._statistics().rank), f"Fits {position} and {position + 1}")
+        smaller, larger = sorted(pair, key=lambda fit: fit._statistics().rank)
+        _require_nested(smaller, larger, f"Fits {position} and {position + 1}")
     largest = max(exact, key=lambda fit: fit._statistics().rank)
     default = "F" if largest.model.has_dispersion else "Chisq"
     is_f = check_choice("test", default if test is None else test, ["F", "Chisq", "LRT"]) == "F"

@@ -133,7 +133,7 @@ def _made_up_rows(designs: tuple[Design, Design], spreads: dict[str, Spread], n:
         elif name in spreads:
             mean, sd = spreads[name]
             values = mean + sd * random.uniform(-2.5, 2.5, n)
-            named = [v for v in (*levels, *constants) if isinstance(v, Real) and not isinstance(v, bool)]
+            named: list[Any] = [v for v in (*levels, *constants) if isinstance(v, Real) and not isinstance(v, bool)]
             named = [v for v in named if v in levels or abs(v - mean) < 10 * sd]
             choices = [values, np.round(values) if sd >= 1 else values, random.choice(named or values, n)]
             columns[name] = np.choose(random.integers(0, 3, n), choices)

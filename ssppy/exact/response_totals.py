@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -42,7 +43,9 @@ class ResponseTotals:
     histogram: Histogram | None = None
 
     def __add__(self, other: "ResponseTotals") -> "ResponseTotals":
-        sums = {name: own if own is None else own + getattr(other, name) for name, own in vars(self).items()}
+        sums: dict[str, Any] = {
+            name: own if own is None else own + getattr(other, name) for name, own in vars(self).items()
+        }
         share, gap = other.weight / (sums["weight"] or 1), other.mean - self.mean
         sums["mean"] = self.mean + share * gap
         sums["squares"] += self.weight * share * gap**2
@@ -57,9 +60,9 @@ def totalling(model: Model) -> Fold:
 def response_totals(model: Model, frame: Frame) -> ResponseTotals:
     if isinstance(model, Softmax) or (isinstance(model, Binomial) and is_text(frame.response)):
         classes = as_coded(frame.response)
-        weights = np.bincount(classes.codes, frame.weights, len(classes.levels))
+        totals = np.bincount(classes.codes, frame.weights, len(classes.levels))
         fingerprint = Fingerprint.of(keys_of(classes, "The response"), frame.weights)
-        return ResponseTotals(fingerprint, weights.sum(), classes=Counter(dict(zip(classes.levels, weights.tolist()))))
+        return ResponseTotals(fingerprint, totals.sum(), classes=Counter(dict(zip(classes.levels, totals.tolist()))))
     response = model.observe(frame)
     y, weights = response.y, response.weights
     fingerprint = Fingerprint.of(y, weights)
@@ -67,6 +70,7 @@ def response_totals(model: Model, frame: Frame) -> ResponseTotals:
         return ResponseTotals(fingerprint, constant=_half_log_weights(weights))
     weight = float(len(y) if weights is None else weights.sum())
     mean = _total(y, weights) / (weight or 1)
+    sums: dict[str, Any] = {}
     match model:
         case Gaussian():
             sums = {"squares": _total((y - mean) ** 2, weights), "constant": _half_log_weights(weights)}
@@ -76,8 +80,6 @@ def response_totals(model: Model, frame: Frame) -> ResponseTotals:
             sums = _tweedie_sums(model, response)
         case NegativeBinomial():
             sums = {"histogram": histogram_of_counts(y, weights)}
-        case _:
-            sums = {}
     return ResponseTotals(fingerprint, weight, mean, **sums)
 
 
@@ -136,5 +138,6 @@ def _tweedie_sums(model: Tweedie, response: Response) -> dict:
     sizes = np.exp((2 - power) * logs) * (1 if weights is None else weights)
     sums = {"saturated_loss": sizes.sum() / ((2 - power) * (power - 1))}
     if 1 < power < 2:
-        return sums | {"constant": -logs.sum(), "histogram": Histogram.of(sizes, np.ones(len(sizes)), bins_per_unit=16)}
+        bins_per_unit = 16 if power > 1.2 else 128  # near 1 the density has many narrow modes
+        return sums | {"constant": -logs.sum(), "histogram": Histogram.of(sizes, np.ones(len(sizes)), bins_per_unit)}
     return sums | {"constant": -power / 2 * _total(logs, weights)}

@@ -148,7 +148,7 @@ class MergeableFit(Fit):
     def yty(self) -> float:
         return float(self._cross_products()[-1, -1])
 
-    def _model_section(self, blocks: dict[str, Any]) -> Section:
+    def _model_section(self, blocks: dict[str, Any]) -> tuple[str, dict[str, Any]]:
         measures = {"Sigma": self.sigma, "R-squared": self.rsquared}
         sizes = {"Likelihood": self.model.describe(), "Number of Observations": self.nobs, **blocks}
         return "Model", sizes | {name: value for name, value in measures.items() if value is not None}
@@ -256,7 +256,7 @@ class ExactFit(MergeableFit):
     def _grown(self, reduced: Reduced, more: Any = None, **fields: Any) -> "ExactFit":
         """`more` has the `fingerprint` and `constant` of a linear model's new rows."""
         own = self.statistics
-        totals = own and more and (own.fingerprint + more.fingerprint, own.constant + more.constant)
+        totals = (own.fingerprint + more.fingerprint, own.constant + more.constant) if own and more else None
         fields |= {name: getattr(self, name) for name in ("model_call", "obs_per_block", "data_head")}
         return self.of_reduced(self.solver, reduced, totals, spreads=self._spreads(), **fields)
 
@@ -316,7 +316,7 @@ class ExactFit(MergeableFit):
         # Differences between such figures matter, so large ones keep their decimals.
         shown = {name: f"{value:,.2f}" if 100 <= abs(value) < 1e12 else value for name, value in measures.items()}
         dispersion = {"Dispersion": self.scale} if self.model.has_dispersion and not self.model.is_linear else {}
-        return [(heading, dict(rows) | dispersion | shown)]
+        return [(heading, rows | dispersion | shown)]
 
     def _notes(self) -> list[str]:
         notes = [*super()._notes(), *filter(None, [self._variance_note()]), *usage_notes(self.counts)]

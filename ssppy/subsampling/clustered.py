@@ -14,6 +14,7 @@ from ssppy.inference.estimate import Estimate
 from ssppy.inference.sandwich import Influence, meat, with_sandwich
 
 _MOST_AXES = 500  # in a wider model, finding them would cost more than the fit, and its columns serve
+_DF_GAIN = 1.5  # Satterthwaite's own count gave intervals that covered 96 to 98% in simulations
 _GRID = np.linspace(0, 1, 11)
 
 
@@ -47,18 +48,18 @@ def _widening(sizes: np.ndarray, shared: float) -> float:
     q = p - h / 2  # M = diag(p) - hq' - qh'
     mean = 1 - 2 * h @ q
     square = p @ p - 4 * (p * h) @ q + 2 * (h @ q) ** 2 + 2 * (h @ h) * (q @ q)
-    quantiles = stats.t.isf(0.025, [max(mean**2 / square, 1), count - 1])
+    quantiles = stats.t.isf(0.025, [min(_DF_GAIN * mean**2 / square, count - 1), count - 1])
     return float((quantiles[0] / quantiles[1]) ** 2 * (count - 1) / count / mean)
 
 
 def _factors(design_effects: np.ndarray, sizes: list[np.ndarray]) -> np.ndarray:
     """The factor for each direction, whose shared part is 1 - 1 / its design effect.
 
-    Even among clusters of one size, each further coefficient that is fitted between clusters costs about two of them.
+    Even among clusters of one size, each further coefficient that is fitted between clusters costs about three of them.
     """
     shared = 1 - 1 / np.maximum(design_effects, 1)
     for_sizes = np.max([[_widening(size / size.sum(), part) for part in _GRID] for size in sizes], axis=0)
-    lost = np.clip(2 * (np.sum(shared**2) - 1) / min(map(len, sizes)), 0, 1 / 3)
+    lost = np.clip(3 * (np.sum(shared**2) - shared.max() ** 2) / min(map(len, sizes)), 0, 1 / 3)
     return np.maximum(np.interp(shared, _GRID, for_sizes), 1 / (1 - shared * lost))
 
 

@@ -51,7 +51,8 @@ def take_steps(estimator: Estimator, dataset: Dataset, start: Estimate, steps: i
     remaining = remaining * _observed_scale(predicted) + ties
     estimate = Estimate(sample.basis, point.coef, influence.cov(pool.weights), influence.flat)
     if dataset.variables.clusters:
-        of_all_rows = cluster_meat(solver.model, rows, point.coef)
+        # The scores of a tied response do not average 0 at its quantile, so there the sample's dithered ones serve.
+        of_all_rows = None if np.ndim(influence.ties) else cluster_meat(solver.model, rows, point.coef)
         estimate = clustered(estimate, influence, pool.weights, pool.weights.sum(), of_all_rows)
     return with_working_cov(replace(estimate, cov=estimate.cov + remaining), sample), remaining
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ssppy.data.chunk import Chunk
-from ssppy.errors import DataError, SsppyError
+from ssppy.errors import DataError, NotAvailableError, SsppyError
 from ssppy.exact.refine import refined
 from ssppy.formula.level_counts import LevelCounts
 from ssppy.inference.estimate import Estimate
@@ -98,6 +98,10 @@ class SubsampleFit(Fit):
         return min(len(self.index) + len(self.index_plt), self.nobs), None
 
     @property
+    def scale(self) -> float:
+        raise NotAvailableError("Only the fit of all rows has a dispersion, scale. Call refine() to get it.")
+
+    @property
     def index_ssp(self) -> np.ndarray | list[np.ndarray]:
         return self.replicates or self.index
 
@@ -167,8 +171,9 @@ class SubsampleFit(Fit):
         Parameters
         ----------
         steps : int, optional
-            Stop after this many steps, which take one pass each and one more in all, or two with clusters. No step raises the loss of all
-            rows. `cov` then includes the error that remains, which `cov_sampling` gives alone.
+            Stop after this many steps, which take one pass each and one more in all, or two with
+            clusters. No step raises the loss of all rows. `cov` then includes the error that remains, which
+            `cov_sampling` gives alone.
         data : table or path, optional
             The fit's data, for a result that was loaded.
         robust : bool, optional

@@ -54,13 +54,15 @@ def size_for(
         return (pool.weights @ np.where(np.isinf(rate), 0, np.minimum(1, math.exp(log_growth) * rate))).item()
 
     with np.errstate(invalid="ignore", divide="ignore"):
-        calibration = np.diag(estimate.original_cov()) / forecast(0)
+        now, by_row = np.diag(estimate.original_cov()), forecast(0)
+        of_clusters = np.maximum(now - by_row, 0) if estimate.n_clusters else 0  # more rows do not lessen it
+        calibration = (now - of_clusters) / by_row
 
     def excess(log_growth: float) -> float:
-        return np.nanmax(np.sqrt(calibration * forecast(log_growth)) / targets) - 1
+        return np.nanmax(np.sqrt(calibration * forecast(log_growth) + of_clusters) / targets) - 1
 
     least, most = _LOG_GROWTHS
-    require_reachable(targets, np.sqrt(calibration * forecast(most)), labels)
+    require_reachable(targets, np.sqrt(calibration * forecast(most) + of_clusters), labels)
     needed = least if excess(least) <= 0 else optimize.brentq(excess, least, most, xtol=1e-3)
     drawn = min(size.drawn * rows_drawn(needed) / rows_drawn(0), size.candidates)
     return max(1, math.ceil((drawn - size.plus) / size.times))

@@ -67,6 +67,12 @@ def test_intervals_cover_when_a_few_clusters_hold_most_rows():
     assert 0.89 < np.mean(covered) < 0.99
 
 
+def test_size_for_knows_that_more_rows_do_not_lessen_clustering():
+    fit = ssppy.ssp_glm("y ~ x", DATA, 200, 600, "gaussian", cluster="firm", rng=1)
+    with pytest.raises(ssppy.SsppyError, match="Even the full data"):
+        fit.size_for({"Intercept": fit.refine().bse["Intercept"] / 2})
+
+
 def test_theta_of_a_subsample_is_near_that_of_all_rows():
     whole = ssppy.glm("k ~ x", DATA, "negative.binomial")
     fits = [ssppy.ssp_glm("k ~ x", DATA, 300, 1500, "negative.binomial", rng=seed) for seed in range(20)]
