@@ -13,7 +13,7 @@ from ssppy.errors import SsppyError
 from ssppy.formula.level_counts import LevelCounts
 from ssppy.inference.constraints import read_constraints
 from ssppy.inference.estimate import ALIASED, Estimate
-from ssppy.inference.wald import Hypotheses, Support, WaldTest, wald
+from ssppy.inference.wald import Hypotheses, WaldTest, wald
 from ssppy.matrix.block import as_dense
 
 if TYPE_CHECKING:
@@ -29,7 +29,6 @@ class Tests:
     estimate: Estimate
     names: list[str]
     df_resid: float | None
-    is_smooth: bool  # whether the loss has no corner
     n_fitted: int  # the rows whose residuals made the covariance
     counts: LevelCounts | None = None  # those rows by level, if known
 
@@ -94,7 +93,7 @@ class Tests:
         """Type II: given every other term, and as if the terms that contain this one were 0."""
         containing = [other for other in self._terms if set(term) < set(other)]
         tested, assumed = self._all_zero([term, *containing]), self._all_zero(containing) if containing else None
-        return wald(self.estimate, tested, df_denom, self._support([term]), assumed)
+        return wald(self.estimate, tested, df_denom, self._leverage([term]), assumed)
 
     def _all_zero(self, terms: Iterable[Term]) -> Hypotheses:
         """What is estimable of the hypothesis that these terms are 0, for every class or quantile."""
@@ -115,7 +114,7 @@ class Tests:
         design = self.estimate.basis.design
         used = matrix.reshape(-1, len(design.names)).any(axis=0)
         terms = [term for term, columns in zip(self._terms, design.term_columns.values()) if used[columns].any()]
-        return wald(self.estimate, tested, df_denom, self._support(terms))
+        return wald(self.estimate, tested, df_denom, self._leverage(terms))
 
     def _in_working_columns(self, matrix: np.ndarray) -> np.ndarray:
         """A combination may be estimable where its coefficients are not, as when the baseline level has no events."""
@@ -126,11 +125,8 @@ class Tests:
             raise SsppyError(f"The hypotheses involve {unknown!s:.300}, for which there is no estimate.")
         return working
 
-    def _support(self, terms: list[Term]) -> Support:
-        """A level of n rows has the leverage h = 1 / n. Its squared residuals are too small by the share h.
-
-        An exact quantile's variance is off by the order of sqrt(h) instead.
-        """
+    def _leverage(self, terms: list[Term]) -> float:
+        """The mean leverage of the rows that inform these terms: about 1 / n for a level of n rows."""
         p, margins = len(self.estimate.basis), {} if self.counts is None else self.counts.counts
         factors = self.estimate.basis.design.levels
         leverages = [p / self.n_fitted]
@@ -139,8 +135,7 @@ class Tests:
                 sizes = margins[margin].sum(axis=-1)
                 sizes = sizes[sizes > 0]
                 leverages.append(np.mean(1 / sizes) + max(p - len(sizes), 0) / self.n_fitted)
-        leverage = min(max(leverages), 0.9)
-        return Support(leverage, leverage if self.is_smooth or self.counts is None else np.sqrt(leverage))
+        return min(max(leverages), 0.9)
 
 
 def _independent_rows(matrix: np.ndarray) -> np.ndarray:

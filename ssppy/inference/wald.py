@@ -53,13 +53,6 @@ class Hypotheses(NamedTuple):
         return Hypotheses(rest, np.zeros(len(rest)))
 
 
-class Support(NamedTuple):
-    """How few rows the sandwich rests on, in the directions tested."""
-
-    leverage: float  # their mean leverage
-    shortfall: float  # the share by which the sandwich may be too small on average
-
-
 class WaldTest(NamedTuple):
     df: int
     statistic: float  # chi-squared, or F if the test has a denominator's degrees of freedom
@@ -68,9 +61,9 @@ class WaldTest(NamedTuple):
 
 
 def wald(
-    estimate: Estimate, tested: Hypotheses, df_denom: float | None, support: Support, assumed: Hypotheses | None = None
+    estimate: Estimate, tested: Hypotheses, df_denom: float | None, leverage: float, assumed: Hypotheses | None = None
 ) -> WaldTest:
-    """Test orthonormal hypotheses, less the `assumed` ones among them.
+    """Test orthonormal hypotheses, less the `assumed` ones among them. `leverage` is the rows' mean, in those tested.
 
     The statistic is NaN if nothing is left to test, or if the covariance cannot support so many hypotheses.
     """
@@ -91,7 +84,7 @@ def wald(
         p_value = float(special.fdtrc(q, df_denom, statistic / q))
     checked = 0.0
     if working is not None and (q > _FEW_HYPOTHESES or rank < q):
-        checked = _rao_scott(estimate, tested.given(assumed, working), working, support, rank < q)
+        checked = _rao_scott(estimate, tested.given(assumed, working), working, leverage, rank < q)
     return WaldTest(q, statistic if df_denom is None else statistic / q, max(p_value, checked), checked > p_value)
 
 
@@ -104,7 +97,7 @@ def _squared_length(difference: np.ndarray, cov: np.ndarray, rounding: float) ->
     return float(whitened @ whitened), rank
 
 
-def _rao_scott(estimate: Estimate, tested: Hypotheses, working: np.ndarray, support: Support, always: bool) -> float:
+def _rao_scott(estimate: Estimate, tested: Hypotheses, working: np.ndarray, leverage: float, always: bool) -> float:
     """The p-value of the working test; or 0 if the sandwich is precise enough for Wald's."""
     q = len(tested.matrix)
     root = linalg.cholesky(tested.matrix @ working @ tested.matrix.T, lower=True)
@@ -118,7 +111,7 @@ def _rao_scott(estimate: Estimate, tested: Hypotheses, working: np.ndarray, supp
         shortfall, noise, df = 0.0, min(spread, _CLUSTER_KURTOSIS * q / clusters), clusters
         squares = max(squares - mean**2 / (clusters + 1), mean**2 / q)  # less what the noise adds (Srivastava, 2005)
     else:
-        shortfall, noise, df = support.shortfall, min(spread, _KURTOSIS * support.leverage), 1 / support.leverage - 1
+        shortfall, noise, df = leverage, min(spread, _KURTOSIS * leverage), 1 / leverage - 1
     if not always and np.sqrt(q / 2) * (noise + shortfall) < _TOLERATED_BIAS:
         return 0.0
     effective_q = mean**2 / squares

@@ -18,7 +18,6 @@ from ssppy.inference.hypotheses import Tests
 from ssppy.inference.marginal_effects import marginal_effects, outputs_of
 from ssppy.inference.sandwich import COV_TYPES
 from ssppy.likelihoods.model import Model
-from ssppy.likelihoods.quantile import Quantile
 from ssppy.likelihoods.softmax import Softmax
 from ssppy.matrix.design import Design
 from ssppy.options import check_choice, check_flag, public
@@ -214,8 +213,7 @@ class Fit(LikelihoodMembers, Result):
         return [f"{label[0]}: {label[1]}" if isinstance(label, tuple) else label for label in self._labels()]
 
     def _tests(self) -> Tests:
-        is_smooth = not isinstance(self.model, Quantile)
-        return Tests(self.estimate, self._flat_names(), self.df_resid, is_smooth, *self._fitted_rows())
+        return Tests(self.estimate, self._flat_names(), self.df_resid, *self._fitted_rows())
 
     def _fitted_rows(self) -> tuple[int, LevelCounts | None]:
         """The number of rows whose residuals made the covariance and, if known, their counts by level."""
