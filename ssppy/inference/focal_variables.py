@@ -72,7 +72,7 @@ def focal_variables(design: Design, dataset: Dataset) -> Iterator[Focal]:
             elif kind in ("number", "time"):
                 yield Focal(column, column)
             else:
-                levels = list(LOGICAL_LEVELS) if kind == "logical" else _levels_in(dataset, column)
+                levels = list[Hashable](LOGICAL_LEVELS) if kind == "logical" else _levels_in(dataset, column)
                 yield Focal(column, column, levels, levels)
 
 

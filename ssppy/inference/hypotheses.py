@@ -112,7 +112,7 @@ class Tests:
                 raise SsppyError("The hypotheses contradict each other.")
         tested = Hypotheses(self._in_working_columns(matrix[kept]), values[kept]).orthonormal()
         design = self.estimate.basis.design
-        used = matrix.reshape(-1, len(design.names)).any(axis=0)
+        used = np.count_nonzero(matrix.reshape(-1, len(design.names)), axis=0)
         terms = [term for term, columns in zip(self._terms, design.term_columns.values()) if used[columns].any()]
         return wald(self.estimate, tested, df_denom, self._leverage(terms))
 

@@ -108,7 +108,7 @@ def _rao_scott(estimate: Estimate, tested: Hypotheses, working: np.ndarray, leve
     # The relative variance of the sandwich in one direction is at most the spread that is seen between directions.
     spread = q * squares / mean**2 - 1
     if clusters := estimate.cluster_df:
-        shortfall, noise, df = 0.0, min(spread, _CLUSTER_KURTOSIS * q / clusters), clusters
+        shortfall, noise, df = 0.0, min(spread, _CLUSTER_KURTOSIS * q / clusters), float(clusters)
         squares = max(squares - mean**2 / (clusters + 1), mean**2 / q)  # less what the noise adds (Srivastava, 2005)
     else:
         shortfall, noise, df = leverage, min(spread, _KURTOSIS * leverage), 1 / leverage - 1

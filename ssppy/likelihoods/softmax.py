@@ -72,7 +72,7 @@ class Softmax(Model):
     def mean_limits(self, eta: np.ndarray, cov: np.ndarray, quantile: float) -> tuple[np.ndarray, np.ndarray]:
         """They are symmetric in each class's log-odds against all the others, whose slope is (e_c - p) / (1 - p_c)."""
         p, rows = self.mean(eta), np.arange(eta.shape[1])
-        pull = _with_baseline(np.einsum("abn,bn->an", cov, p[1:]))
+        pull = _with_baseline(_times(cov, p[1:]))
         own = _with_baseline(np.einsum("kkn->kn", cov))
         variances, odds = (own - 2 * pull + np.sum(p * pull, axis=0)) / (1 - p) ** 2, special.logit(p)
         # For the likeliest class 1 - p may be lost to rounding, so its slope comes from the others' own shares.
@@ -80,7 +80,7 @@ class Softmax(Model):
         highest, others[top, rows] = others[top, rows], -np.inf
         slope = -special.softmax(others, axis=0)
         slope[top, rows] = 1
-        variances[top, rows] = np.sum(np.einsum("abn,bn->an", cov, slope[1:]) * slope[1:], axis=0)
+        variances[top, rows] = np.sum(_times(cov, slope[1:]) * slope[1:], axis=0)
         odds[top, rows] = highest - special.logsumexp(others, axis=0)
         margin = quantile * np.sqrt(np.maximum(variances, 0))
         return special.expit(odds - margin), special.expit(odds + margin)
@@ -124,6 +124,11 @@ class Softmax(Model):
     def to_sum_zero(self) -> np.ndarray:
         """Maps coefficients against the baseline to ones that sum to zero over all classes."""
         return np.eye(self.k + 1)[:, 1:] - 1 / (self.k + 1)
+
+
+def _times(cov: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """Each row's symmetric K by K matrix times its vector."""
+    return (cov.T @ np.ascontiguousarray(vectors.T)[..., None])[..., 0].T
 
 
 def _with_baseline(eta: np.ndarray) -> np.ndarray:

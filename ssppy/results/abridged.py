@@ -31,7 +31,7 @@ def _hidden(design: Design, budget: int, most: int) -> list[tuple[range, str]]:
     terms = design.term_columns
     sizes = np.array(list(map(len, terms.values())))
     each = max((cap for cap in range(3, budget) if np.minimum(sizes, cap).sum() < budget), default=3)
-    hidden, lines = [], int(design.variables.intercept)
+    hidden, lines = list[tuple[range, str]](), int(design.variables.intercept)
     for term, columns in terms.items():
         lines += min(len(columns), each)
         if lines > most * 0.8 and columns.stop < len(design.names):

@@ -81,7 +81,9 @@ class Prediction:
             with np.errstate(all="ignore"):
                 parts = self.model.mean(eta)
                 if covariances and self.quantile is not None:
-                    limits = self.model.mean_limits(eta, covariances(block) + self.noise, self.quantile)
+                    cov = covariances(block)
+                    cov[0, 0] += self.noise
+                    limits = self.model.mean_limits(eta, cov, self.quantile)
                     parts = np.concatenate([parts, *limits])
             values[block.rows if frame.kept is None else frame.kept[block.rows]] = parts.T
         return [values]
@@ -129,5 +131,7 @@ def _by_pairs_of_columns(pairs: np.ndarray, block: Block) -> np.ndarray:
     """`pairs` has a K by K matrix for each pair of columns."""
     x, (first, second) = block.matrix(), np.triu_indices(block.width)
     step = max(_TILE_CELLS // len(pairs), 1)
-    tiles = np.split(x, range(step, len(x), step))
-    return np.concatenate([np.tensordot(tile[:, first] * tile[:, second], pairs, 1) for tile in tiles]).T
+    cov, flat = np.empty((len(x), pairs[0].size)), pairs.reshape(len(pairs), -1)
+    for rows in (slice(start, start + step) for start in range(0, len(x), step)):
+        np.matmul(x[rows, first] * x[rows, second], flat, out=cov[rows])
+    return cov.reshape(len(x), *pairs.shape[1:]).T

@@ -67,7 +67,8 @@ def _along_number(frame: Frame, column: str) -> tuple[Any, Any]:
     """The middle 99% of the column's range, or its values if they are few."""
     values = np.asarray(frame.chunk.columns[column], float)
     if len(grid := np.unique(values[np.isfinite(values)])) > _GRID_POINTS:
-        grid = np.linspace(*np.nanquantile(values, [0.005, 0.995]), _GRID_POINTS)
+        low, high = np.nanquantile(values, [0.005, 0.995])
+        grid = np.linspace(low, high, _GRID_POINTS)
     clock = frame.chunk.clocks.get(column)
     places = grid if clock is None or clock.is_span else clock.to_pandas(grid)
     return places, (Focal(column, column).at_value(frame, value) for value in grid)
@@ -79,7 +80,7 @@ def _along_levels(averager: Averager, focal: Focal, frame: Frame) -> tuple[Any, 
     if focal.name in design.levels:
         counts = np.bincount(design.codes(frame, focal.name), minlength=len(levels))
         chosen = np.sort(np.argsort(-counts, kind="stable")[:_MOST_LEVELS])
-    return [levels[at] for at in chosen], (focal.at_level(design, frame, at) for at in chosen)
+    return [levels[at] for at in chosen], (focal.at_level(design, frame, at) for at in chosen.tolist())
 
 
 def _limits(model: Model, means: np.ndarray, margin: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
