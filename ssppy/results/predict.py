@@ -20,6 +20,7 @@ from ssppy.matrix.design import Design
 from ssppy.solvers.rows import PairForms, predictors
 
 _TILE_CELLS = 1_000_000  # in the K by K covariances of the rows that are worked on at once
+_PART_CELLS = 5_000_000  # in one part of the result, of which joining them holds a second copy
 _FEW_PREDICTORS = 8  # with more, one matrix product beats a quadratic form for each pair
 
 
@@ -72,8 +73,11 @@ class Prediction:
         """A row for each of the chunk's: its means, then any lower and upper limits. NaN where it is not usable."""
         basis, coef = self.basis, self.coef
         k = len(coef) // len(basis)
-        frame = _with_seen_levels(basis.design, frame) if self.unseen_as_nan else frame
         width = len(self.model.mean(np.zeros((k, 0)))) * (3 if covariances else 1)
+        if len(frame.chunk) > (most := _PART_CELLS // width):
+            runs = np.split(np.arange(len(frame.chunk)), range(most, len(frame.chunk), most))
+            return [self._of_frame(covariances, Frame(frame.variables, frame.chunk.take(run)))[0] for run in runs]
+        frame = _with_seen_levels(basis.design, frame) if self.unseen_as_nan else frame
         values = np.full((len(frame.chunk), width), np.nan)
         cells = k * k if covariances else k
         for block in basis.blocks(frame, max(_TILE_CELLS // cells, 1) if cells > _FEW_PREDICTORS else None):
