@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy import optimize, special
 
 from ssppy.errors import FitError
 from ssppy.inference.estimate import Estimate
@@ -39,8 +40,9 @@ class Estimator:
     solver: Solver
     design: Design
     pool: Pool
-    use_hc3: bool = False  # in place of HC2, where a few rows can outweigh the rest
+    use_hc3: bool = False  # in place of HC2, as release 0.1.0 had for a uniform draw of non-events
     uniform_non_events: bool = False  # whether every event was kept, and the other rows drawn uniformly
+    weighted_events: bool = False  # whether every event was kept, and has a prior weight
 
     @cached_property
     def sample(self) -> Sample:
@@ -80,11 +82,31 @@ class Estimator:
                 # About the fit of all rows, a drawn row adds the square of the difference between its influences on
                 # the two fits. Any other row adds the square of its influence on that of all rows.
                 cov_sampling = own.cov_of_difference(influence, 1.0) + influence.cov(weights - 1)
-                estimate = Estimate(sample.basis, coef, own.cov(), own.flat, own.on_edge)
+                cov = own.cov() + self.events_correction(own, coef)
+                estimate = Estimate(sample.basis, coef, cov, own.flat, own.on_edge)
                 return PooledFit(self._clustered(estimate, own, np.ones(len(sample))), cov_sampling, True, p_value)
+        cov = cov + self.events_correction(influence, weighted_coef)
         estimate = Estimate(sample.basis, weighted_coef, cov, influence.flat, influence.on_edge)
         cov_sampling = cov_sampling + influence.ties * variances.any()
         return PooledFit(self._clustered(estimate, influence, weights), cov_sampling, False, p_value)
+
+    def events_correction(self, influence: Influence, coef: np.ndarray) -> np.ndarray | float:
+        """What moves the weighted events' part of the sandwich halfway to its expectation under the model.
+
+        A few heavy events make up that part, and data that happens to lack them has both a large error and a small
+        sandwich. The expectation draws on the weights of all pooled rows. An event's weight is taken to be a fixed
+        multiple of what it would be as a non-event: the multiple at which the model expects the events seen.
+        """
+        if not self.weighted_events:
+            return 0.0
+        model, sample, weights = self.solver.model, self.sample, self.pool.weights
+        is_event = sample.observed.y == 1
+        log_odds = special.logit(np.clip(model.mean(sample.eta(coef)[0]), 1e-12, 1 - 1e-12))
+        log_multiple = optimize.brentq(lambda at: weights @ special.expit(log_odds - at) - is_event.sum(), -99, 99)
+        prior_as_event = sample.weights / weights * np.where(is_event, 1, np.exp(log_multiple))
+        scores = prior_as_event * model.score(influence.sample.eta(coef), np.ones(1))
+        expected = replace(influence, scores=scores).cov(weights * special.expit(log_odds - log_multiple))
+        return (expected - influence.cov(1.0 * is_event)) / 2
 
     def _clustered(self, estimate: Estimate, influence: Influence, weights: np.ndarray) -> Estimate:
         """With its covariance summed by any clusters, and with what ties add."""

@@ -27,9 +27,14 @@ def fit_subsample(
     population, stages, size, pilot = subsample
     kind = likelihood if likelihood in ("auto", "weighted", "unweighted") else "conditional"
     pool = population.pool(stages, conditional=kind in ("auto", "conditional") or uniform_non_events)
-    # With rare events and prior weights, a few heavy events can decide the fit.
-    use_hc3 = size.events > 0 and WEIGHTS in population.dataset.variables.nodes
-    estimator = Estimator(population.solver, population.design, pool, use_hc3, uniform_non_events).with_theta()
+    weighted_events = size.events > 0 and WEIGHTS in population.dataset.variables.nodes
+    estimator = Estimator(
+        population.solver,
+        population.design,
+        pool,
+        uniform_non_events=uniform_non_events,
+        weighted_events=weighted_events,
+    ).with_theta()
     model, pooled = estimator.solver.model, estimator.fit(kind, pilot)
 
     conditional_name = "MSCLE" if isinstance(model, Softmax) else "logOddsCorrection"
@@ -72,7 +77,7 @@ def pooled_result(
         dataset=dataset,
         model_call=call,
         nobs=size.candidates + size.events,
-        cov_type="cluster" if pooled.estimate.n_clusters else "HC3" if estimator.use_hc3 else "HC2",
+        cov_type="cluster" if pooled.estimate.n_clusters else "HC2",
         df_resid=pooled.estimate.cluster_df,
         index=sampled.rows.positions(),
         index_plt=pool.only(slice(-1)).rows.positions() if len(pool.draws) > 1 else np.empty(0, int),

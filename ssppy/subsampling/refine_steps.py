@@ -49,7 +49,8 @@ def take_steps(estimator: Estimator, dataset: Dataset, start: Estimate, steps: i
     predicted = Estimate(sample.basis, influence.bread @ point.gradient, remaining, influence.flat)
     ties = solver.influence(sample, start.coef, pool.weights).ties if np.any(influence.ties) else 0.0
     remaining = remaining * _observed_scale(predicted) + ties
-    estimate = Estimate(sample.basis, point.coef, influence.cov(pool.weights), influence.flat)
+    cov = influence.cov(pool.weights) + estimator.events_correction(influence, point.coef)
+    estimate = Estimate(sample.basis, point.coef, cov, influence.flat)
     if dataset.variables.clusters:
         # The scores of a tied response do not average 0 at its quantile, so there the sample's dithered ones serve.
         of_all_rows = None if np.ndim(influence.ties) else cluster_meat(solver.model, rows, point.coef)

@@ -79,3 +79,15 @@ def test_replay_gives_the_table_of_rs_vignette():
     np.testing.assert_allclose(
         fit.refine().coef, full_glm("Y ~ V0 + V1 + V2 + V3 + V4 + V5", data, Binomial()).params, rtol=1e-6
     )
+
+
+@pytest.mark.parametrize("event_weight", [1, 0.1])
+def test_the_errors_do_not_collapse_when_the_data_lacks_heavy_events(event_weight):
+    """One row in 100 weighs 30, so about two heavy events are expected, and they are most of the variance."""
+    rng, n = np.random.default_rng(0), 20_000
+    y, heavy = np.arange(n) < 200, np.arange(n) >= n - 200
+    w = np.where(heavy, 30.0, 1.0) * np.where(y, event_weight, 1)
+    fit = ssppy.ssp_relogit("y ~ x", {"x": rng.normal(size=n), "y": y, "w": w}, 500, 2000, weights="w", rng=1)
+    # The relative variance of the events' total weight is mean(w²) / mean(w)² / 200.
+    seen, expected = 1 / 200, np.mean(w[~y] ** 2) / np.mean(w[~y]) ** 2 / 200
+    assert fit.bse["Intercept"] ** 2 == pytest.approx((seen + expected) / 2, rel=0.15)
