@@ -124,7 +124,7 @@ def _one_run(name, truth, seed):
         error = (coef - target).reindex(truth.index)
         slopes = error.dropna().index[1:]
         distance = error[slopes] @ np.linalg.pinv(cov.loc[slopes, slopes], 1e-13, hermitian=True) @ error[slopes]
-        se = pd.Series(np.sqrt(np.diag(cov)), cov.index).reindex(truth.index)
+        se = pd.Series(np.sqrt(np.maximum(np.diag(cov), 0)), cov.index).reindex(truth.index)
         outcomes.append(np.r_[error, se, stats.chi2.sf(distance, len(slopes))])
     return outcomes
 
