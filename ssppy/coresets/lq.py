@@ -94,7 +94,7 @@ class LqSolver(NonSmoothSolver):
 
     def tilted(self, sample: Sample, start: np.ndarray, tilt: np.ndarray) -> np.ndarray:
         rounded = replace(self, model=self._rounded(sample, start, 2))
-        return rounded._penalised_fit(sample, start, 0.0, tilt, tolerance=1e-8, max_steps=30)
+        return rounded._descend(sample, start, 0.0, tilt, tolerance=1e-8, max_steps=30).coef
 
     def fit_all(self, rows: Rows, sample: Sample, sampling_weights: np.ndarray, n: int) -> Estimate:
         coef = self._minimise(rows, sample, self.fit(sample), 3)

@@ -92,8 +92,10 @@ class PandasTable(Table):
         return series_reader(name, self._series(position))
 
     def _series(self, position: int) -> pd.Series:
-        if position not in self._views:
-            self._views[position] = self.table.iloc[:, position]
+        if position not in self._views:  # by label is several times quicker, where that is unique
+            table, labels = self.table, self.table.columns
+            is_plain = labels.is_unique and labels.nlevels == 1 and isinstance(labels[position], str)
+            self._views[position] = table[labels[position]] if is_plain else table.iloc[:, position]
         return self._views[position]
 
     def _storage(self, position: int) -> Any:

@@ -92,5 +92,5 @@ def squared_lengths(basis: Basis, length: Quadratic, frame: Frame) -> Any:
     """Each row's quadratic form, rounded to single precision so that equal rows tie whatever their block."""
     lengths = np.empty(len(frame), np.float32)
     for block in basis.blocks(frame):
-        np.minimum(length(block, last_use=True), 1e38, out=lengths[block.rows], casting="same_kind")
+        np.minimum(length(block), 1e38, out=lengths[block.rows], casting="same_kind")
     return lengths

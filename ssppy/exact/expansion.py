@@ -6,6 +6,7 @@ The quadratic term is a least-squares problem, `Reduced`, whose residuals u are 
 
 import itertools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -79,11 +80,13 @@ def orders_kept(size: int) -> list[int]:
     return [order for order, most in _MOST_COLUMNS.items() if size <= most]
 
 
-def sampled_terms(model: Model, sample: Sample, coef: np.ndarray, reduced: Reduced, n: int) -> HigherTerms:
-    """From a weighted `sample` of `n` rows, at `coef`, for the residuals of `reduced`."""
+def sampled_terms(
+    model: Model, sample: Sample, coef: np.ndarray, reduced: Callable[[], Reduced], n: int
+) -> HigherTerms:
+    """From a weighted `sample` of `n` rows, at `coef`, for the residuals of `reduced()`, which only tensors need."""
     second, third, fourth = _row_derivatives(model, sample, coef)
     sizes = np.abs([third, fourth]).sum(axis=1) / (np.abs(second).sum() + 1e-300)
-    to_u = residual_map(reduced, sample.basis)[0]
+    to_u = residual_map(reduced(), sample.basis)[0] if orders_kept(len(coef)) else np.empty((len(coef), 0))
     tensors = _moments(sample.block, to_u, [third, fourth][: len(orders_kept(len(to_u)))])
     sampling_error = math.sqrt(max(1 / len(sample) - 1 / n, 0))
     return HigherTerms(packed(tensors), len(to_u), max(sizes[0], math.sqrt(sizes[1])), sampling_error)

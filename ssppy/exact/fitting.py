@@ -1,13 +1,13 @@
 """The one exact fit, which `glm`, `refine()` and `mr_regression` all call."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ssppy.data.chunk import Chunk
 from ssppy.data.source import add
-from ssppy.exact.expansion import quadratic_of
 from ssppy.exact.goodness import smooth_statistics
 from ssppy.exact.response_totals import totalling
 from ssppy.exact.result import ExactFit
@@ -19,15 +19,22 @@ from ssppy.formula.shared_pass import Fold, together
 from ssppy.inference.sandwich import meat_of_rows, with_sandwich, with_working_cov
 from ssppy.inference.solver import NonSmoothSolver, Solver
 from ssppy.likelihoods.glm import Glm
+from ssppy.sampling.deferred_missing_check import MissingCheck, with_deferred_missing_check
 from ssppy.solvers.least_squares import exact_factor
 from ssppy.solvers.rows import AllRows
 
 
 def fit_all_rows(dataset: Dataset, solver: Solver, cov_type: str, call: str) -> ExactFit:
     """Call it while `dataset` is being read. A loss that is not smooth always gets the sandwich."""
-    if solver.model.is_linear:
+    return with_deferred_missing_check(partial(_fit, solver, cov_type, call), dataset)
+
+
+def _fit(solver: Solver, cov_type: str, call: str, dataset: Dataset, check: MissingCheck) -> ExactFit:
+    if isinstance(solver, NonSmoothSolver):
+        check.on_all_rows()
+    if solver.model.is_linear:  # a missing value makes its cross products NaN, which is an error
         return _least_squares(dataset, solver, cov_type, call)
-    start, near = with_theta(draw_start_sample(dataset, solver.model))
+    start, near = with_theta(draw_start_sample(dataset, solver.model, check), check)
     model, counts, solver = start.model, start.counts, replace(solver, model=start.model)
     fields: dict[str, Any] = {"model": model, "solver": solver, "dataset": start.dataset, "model_call": call}
     fields |= {"counts": counts, "nobs": counts.n, "n_incomplete": counts.n_incomplete}
@@ -36,11 +43,11 @@ def fit_all_rows(dataset: Dataset, solver: Solver, cov_type: str, call: str) -> 
         estimate = with_working_cov(estimate, start.sample, weighted=True)
         cov_type = "cluster" if estimate.n_clusters else "HC0"
         return ExactFit(estimate=estimate, cov_type=cov_type, df_resid=estimate.cluster_df, **fields)
-    estimate, sums, scale, loss = fit_smooth(start, cov_type, near)
+    estimate, sums, scale, loss = fit_smooth(start, cov_type, near, check)
     fields["statistics"] = smooth_statistics(start, loss, sums.n, len(estimate.coef), scale)
     fields["check_rows"] = CheckRows(start.frame.chunk, start.weights)
     if isinstance(model, Glm):
-        fields["reduced"] = quadratic_of(estimate.basis, counts, estimate.coef, sums.hessian, sums.pearson)
+        fields["hessian"] = sums.hessian
     df_resid = estimate.cluster_df or (sums.n - len(estimate.coef) if model.has_dispersion else None)
     return ExactFit(estimate=estimate, cov_type=cov_type, df_resid=df_resid, scale=scale, **fields)
 

@@ -25,13 +25,14 @@ from ssppy.exact.expansion import (
     residual_map,
     sampled_terms,
 )
-from ssppy.exact.smooth import Passes
+from ssppy.exact.passes import Passes
 from ssppy.exact.variance_check import picking_rows
 from ssppy.formula.dataset import Dataset
 from ssppy.formula.frame import Frame
 from ssppy.formula.shared_pass import Fold
 from ssppy.likelihoods.model import Model
 from ssppy.matrix.basis import Basis
+from ssppy.matrix.block import as_dense
 from ssppy.solvers.least_squares import exact_factor, stacked
 from ssppy.solvers.newton import Derivatives, Solution, minimise
 from ssppy.solvers.reduced import Reduced
@@ -104,7 +105,7 @@ def joined(model: Model, expansions: Sequence[Expansion], dataset: Dataset | Non
     unit = sum(part.rss for part in parts) / old.level_counts.n if model.has_dispersion else 1.0
     solution = _joint_fit(parts, Passes(model, AllRows(dataset, basis, model)) if dataset else None, unit)
     coef, new = solution.coef, solution.at.extra
-    hessian, rss = (new.hessian, new.pearson) if new else (0.0, 0.0)
+    hessian, rss = (as_dense(new.hessian), new.pearson) if new else (0.0, 0.0)
     for part in parts:
         loss, _, bend = part.at(coef)
         hessian, rss = hessian + part.z_to_u.T @ bend @ part.z_to_u, rss + part.rss + 2 * loss
@@ -113,7 +114,7 @@ def joined(model: Model, expansions: Sequence[Expansion], dataset: Dataset | Non
     quadratic, terms = quadratic_of(basis, whole.level_counts, coef, hessian, rss), []
     if dataset and len(frame := dataset.frame(Chunk.concatenate(kept))):
         sample = Sample.of(model, basis, frame, np.full(len(frame), n_new / len(frame)))
-        terms = [sampled_terms(model, sample, coef, quadratic, n_new)]
+        terms = [sampled_terms(model, sample, coef, lambda: quadratic, n_new)]
     return Expansion(quadratic, _joint_terms(parts, terms, coef, residual_map(quadratic, basis)[0], error))
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 from ssppy.bayes.likelihood import GaussianLikelihood
 from ssppy.bayes.posterior import posterior_of
 from ssppy.errors import FitError, NotAvailableError, SsppyError
-from ssppy.exact.expansion import HigherTerms, sampled_terms
+from ssppy.exact.expansion import HigherTerms, quadratic_of, sampled_terms
 from ssppy.exact.fingerprint import Fingerprint
 from ssppy.exact.goodness import linear_statistics
 from ssppy.exact.nesting import Spread, spreads_of
@@ -26,6 +26,7 @@ from ssppy.inference.solver import NonSmoothSolver, Solver
 from ssppy.likelihoods.binomial import Binomial
 from ssppy.likelihoods.glm import NegativeBinomial
 from ssppy.likelihoods.model import Model
+from ssppy.matrix.block import as_dense
 from ssppy.options import public
 from ssppy.records import NEVER_STORED, record
 from ssppy.results.fit import Fit
@@ -168,7 +169,8 @@ class ExactFit(MergeableFit):
 
     solver: Solver
     counts: LevelCounts
-    reduced: Reduced | None = None  # for a GLM: the least-squares problem that stands for the rows in a merge
+    reduced: Reduced | None = None  # the least-squares problem that stands for the rows in a merge
+    hessian: Any = None  # in its place, for a GLM that has not been merged: the Hessian in the columns of Z
     higher_terms: HigherTerms | None = None  # see `_expansion`
     approximate: bool = False  # whether some of a GLM's rows count by their expansion only
     variance_note: str | None = None  # see `_variance_note`
@@ -221,10 +223,17 @@ class ExactFit(MergeableFit):
     def _fitted_rows(self) -> tuple[int, LevelCounts]:
         return self.nobs, self.counts
 
+    @cached_property
+    def _quadratic(self) -> Reduced | None:
+        if self.hessian is None:
+            return self.reduced
+        rss = self.scale * (self.df_resid or 0)
+        return quadratic_of(self.estimate.basis, self.counts, self.estimate.coef, as_dense(self.hessian), rss)
+
     def _mergeable(self) -> Reduced:
         if self.cov_type == "unknown":
             raise SsppyError("ssppy 0.1.0 kept too little of this fit. First call refine(data=..., robust=False).")
-        if self.reduced is None:
+        if self.reduced is None and self.hessian is None:
             raise SsppyError(f"Only a GLM takes more rows, not {self.model.describe()}. Fit all rows at once.")
         if isinstance(self.model, NegativeBinomial) and self.model.estimates_theta:
             raise SsppyError(
@@ -240,15 +249,16 @@ class ExactFit(MergeableFit):
         if self.estimate.flat.size or self.estimate.on_edge:
             why = "A coefficient is not estimable" if self.estimate.flat.size else "The maximum lies on the edge"
             raise FitError(f"{why}, so this fit cannot stand for its rows. Fit all rows at once.")
-        return self.reduced
+        assert self._quadratic
+        return self._quadratic
 
     @cached_property
     def _higher_terms(self) -> HigherTerms | None:
         """They are worked out when first needed, to keep them out of the fit's time."""
-        if self.higher_terms or self.check_rows is None or self.reduced is None or self.model.is_linear:
+        if self.higher_terms or self.check_rows is None or self.hessian is None:
             return self.higher_terms
         sample = self.check_rows.sample(self.model, self.estimate.basis)
-        return sampled_terms(self.model, sample, self.estimate.coef, self.reduced, self.nobs)
+        return sampled_terms(self.model, sample, self.estimate.coef, self._mergeable, self.nobs)
 
     def _expansion(self) -> Expansion:
         return Expansion(self._mergeable(), self._higher_terms or HigherTerms([], 0))
@@ -302,8 +312,10 @@ class ExactFit(MergeableFit):
         raise NotAvailableError(f"This fit has no llf, deviance, null_deviance, aic or bic: {why}")
 
     def _stored(self, rows: bool) -> "ExactFit":
-        merges = self.cov_type == "nonrobust" and not (self.estimate.flat.size or self.estimate.on_edge)
-        higher = self._higher_terms if merges else None
+        try:
+            higher = self._higher_terms
+        except SsppyError:  # it cannot merge
+            higher = None
         return replace(self, variance_note=self._variance_note(), spreads=self._spreads(), higher_terms=higher)
 
     def _sections(self) -> Sequence[Section]:

@@ -1,39 +1,32 @@
 """The maximum of a smooth likelihood on all rows, in few passes.
 
 The start sample's fit comes first. A step with its Hessian and the gradient of all rows then cuts the error by about
-sqrt(p / n) for n sampled rows. Newton's method finishes, and its last pass also sums what the covariance needs.
+sqrt(p / n) for n sampled rows. Newton's method finishes, usually in one pass, which also sums what the covariance
+needs. The sample says how those sums change over the last step, so that they need no pass at the final point.
 """
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from ssppy.errors import FitError
+from ssppy.exact.passes import Passes, RowSums, moved
 from ssppy.exact.start_sample import StartSample
 from ssppy.inference.estimate import Estimate, covariance
-from ssppy.inference.sandwich import meat, meat_of_rows, with_sandwich
+from ssppy.inference.sandwich import meat_of_rows, with_sandwich
 from ssppy.inference.solver import Solver
 from ssppy.inference.theta import fit_theta, fit_theta_on
 from ssppy.likelihoods.glm import NegativeBinomial
-from ssppy.likelihoods.model import Model, Response
-from ssppy.matrix.basis import Basis, stacked
-from ssppy.matrix.block import Block
-from ssppy.solvers.damped import solve
-from ssppy.solvers.maximum import Search, null_start, shortened
-from ssppy.solvers.newton import Derivatives, minimise
-from ssppy.solvers.objective import evaluate
-from ssppy.solvers.rows import Rows, predictors, stacked_gram
+from ssppy.sampling.deferred_missing_check import MissingCheck
+from ssppy.solvers.damped import DampedInverse, solve
+from ssppy.solvers.maximum import Maximum, Search, null_start, shortened
+from ssppy.solvers.newton import Derivatives, Objective, Solution, minimise
+from ssppy.solvers.rows import Sample, predictors
 
-
-class RowSums(NamedTuple):
-    """Sums over all rows at the fit. The matrices are in the columns of Z, with one set for each predictor."""
-
-    n: int  # rows with some weight
-    pearson: float
-    information: np.ndarray  # expected
-    meat: np.ndarray
-    hessian: np.ndarray  # observed
+_ENOUGH_ROWS = 500  # of each class and level in the sample, for its Hessian to stand for theirs
 
 
 class SmoothFit(NamedTuple):
@@ -43,101 +36,119 @@ class SmoothFit(NamedTuple):
     loss: float
 
 
-def _row_sums(
-    model: Model, with_meat: bool, block: Block, response: Response, eta: np.ndarray, scores: np.ndarray
-) -> tuple:
-    expected = model.curvature(eta) if model.has_dispersion or not model.canonical else np.empty(0)
-    return (
-        len(block) if response.weights is None else np.count_nonzero(response.weights),
-        np.nansum(response.weighted(scores[0] ** 2 / expected[0, 0])) if model.has_dispersion else 0.0,
-        0.0 if model.canonical else stacked_gram(block, response.weighted(expected)),
-        meat(block, response.weighted(scores)) if with_meat else 0.0,
-    )
-
-
-class Passes:
-    """The loss of `rows` as an objective. A pass sums in the columns of Z, and its sums are mixed once."""
-
-    def __init__(self, model: Model, rows: Rows, with_meat: bool = False) -> None:
-        basis = rows.basis
-        self._model, self._mix, self._extra = model, stacked(basis.mix, model.k), partial(_row_sums, model, with_meat)
-        self._rows = rows.in_basis(Basis.of_z(basis.design, basis.shift, basis.rotation))
-
-    def mixed(self, matrix: np.ndarray) -> np.ndarray:
-        return self._mix.T @ (self._mix.T @ matrix).T
-
-    def __call__(self, coef: np.ndarray) -> Derivatives:
-        at = evaluate(self._model, self._rows, self._mix @ coef, extra=self._extra)
-        sums = RowSums(*at.extra, hessian=at.hessian)
-        sums = sums._replace(information=at.hessian) if self._model.canonical else sums
-        with np.errstate(all="ignore"):
-            return Derivatives(at.loss, self._mix.T @ at.gradient, self.mixed(at.hessian), at.unit, sums)
-
-    @np.errstate(all="ignore")
-    def with_hessian_of(self, known: Derivatives, coef: np.ndarray) -> Derivatives:
-        """A cheaper pass, for the loss and the gradient alone."""
-        at = evaluate(self._model, self._rows, self._mix @ coef, order=1)
-        return known._replace(loss=at.loss, gradient=self._mix.T @ at.gradient)
-
-
 def _precision(n: int) -> float:
-    """A step of t standard errors leaves an error near t² / sqrt(N), and changes a variance by about t / sqrt(N)."""
-    return float(np.clip(n / 1e11, 1e-8, 1e-4))
+    """The relative error allowed in a standard error. Data that is quick to read again gets more digits."""
+    return float(np.clip((n / 1e8) ** 2, 1e-8, 1e-4))
 
 
-def with_theta(start: StartSample) -> tuple[StartSample, np.ndarray | None]:
+def with_theta(start: StartSample, check: MissingCheck) -> tuple[StartSample, np.ndarray | None]:
     """Estimate theta if the model asks for that, and give the coefficients that go with it."""
     model, sample, n = start.model, start.sample, start.counts.n
     if not (isinstance(model, NegativeBinomial) and model.estimates_theta and start.totals.histogram):
         return start, None
+    check.on_all_rows()
     found = fit_theta_on(model, sample)
     if start.rows is not sample:
         found = fit_theta(found, start.rows, sample, start.totals.histogram, max(n * _precision(n) ** 2, 1e-7))
     return replace(start, model=found.model), found.coef
 
 
-def fit_smooth(start: StartSample, cov_type: str, near: np.ndarray | None = None) -> SmoothFit:
+def fit_smooth(start: StartSample, cov_type: str, near: np.ndarray | None, check: MissingCheck) -> SmoothFit:
     """`near` are coefficients that need no approach."""
-    model, sample, rows, n = start.model, start.sample, start.rows, start.counts.n
+    model, sample, rows = start.model, start.sample, start.rows
     meat_in_pass = cov_type in ("HC0", "HC1")
     passes = Passes(model, rows, meat_in_pass)
-    precision = _precision(n)
     if rows is sample:
-        found = Search(model, sample, sample).maximum(null_start(model, sample))
+        found = Search(model, sample, sample).maximum(_rough_fit(start) if near is None else near)
+        coef, loss, sums = found.coef, (at := passes(found.coef)).loss, at.extra
     else:
-        tolerance = max(n * precision**2, 1e-9)
-        near = _approach(start, passes, tolerance) if near is None else near
-        found = Search(model, rows, sample, passes).maximum(near, tolerance)
-    # The last pass came before the last step. Its sums serve if that step moved no predictor by much.
-    unit = 1.0 if np.isfinite(model.longest_move) else np.abs(sample.eta(found.coef)).mean()
-    is_current = rows is not sample and np.abs(predictors(sample.block, found.step)).max() <= 10 * precision * unit
-    at = found.at if is_current else passes(found.coef)
-    sums: RowSums = at.extra
-    df = sums.n - len(found.coef)
+        found, coef, sums = _fit_by_passes(start, passes, near, check)
+        loss = found.at.loss - found.at.gradient @ found.step / 2
+    df = sums.n - len(coef)
     scale = 1.0 if not model.has_dispersion else sums.pearson / df if df > 0 else np.nan
-    cov = covariance(at.hessian if model.canonical else passes.mixed(sums.information), found.flat)
-    estimate = Estimate(sample.basis, found.coef, cov * scale, found.flat, found.on_edge)
+    cov = covariance(passes.mixed(sums.information), found.flat)
+    estimate = Estimate(sample.basis, coef, cov if scale == 1 else cov * scale, found.flat, found.on_edge)
     if cov_type == "cluster" or (cov_type != "nonrobust" and df > 0):
         # Clusters get a pass of their own: the last step, however short, moves the sum of a large cluster.
-        inner = passes.mixed(sums.meat) if meat_in_pass else meat_of_rows(model, rows, found.coef, cov, cov_type)
+        inner = passes.mixed(sums.meat) if meat_in_pass else meat_of_rows(model, rows, coef, cov, cov_type)
         is_expected = model.canonical or found.on_edge or cov_type == "cluster"  # as R's vcovCL and fixest have it
-        bread = cov if is_expected else covariance(at.hessian, found.flat)
+        bread = cov if is_expected else covariance(passes.mixed(sums.hessian), found.flat)
         estimate = with_sandwich(estimate, bread, inner, cov_type, sums.n)
-    return SmoothFit(estimate, sums, scale, at.loss - (at.gradient @ found.step / 2 if is_current else 0))
+    return SmoothFit(estimate, sums, scale, loss)
+
+
+def _rough_fit(start: StartSample) -> np.ndarray:
+    """A start for the sample's own fit: that of an eighth of it, where that has enough rows of every kind."""
+    sample, rows = start.sample, np.arange(0, len(start.sample), 8)
+    if start.least_rows < _ENOUGH_ROWS or len(rows) < 20 * len(sample.basis) * start.model.k:
+        return null_start(start.model, sample)
+    return Solver(start.model).pilot(Sample(sample.basis, sample.block.take(rows), sample.observed.at(rows)))
 
 
 @np.errstate(all="ignore")
-def _approach(start: StartSample, passes: Passes, tolerance: float) -> np.ndarray:
-    """Coefficients from which one Newton step on all rows should be enough."""
+def _fit_by_passes(
+    start: StartSample, passes: Passes, near: np.ndarray | None, check: MissingCheck
+) -> tuple[Maximum, np.ndarray, RowSums]:
+    """The last pass and its step, and the coefficients and sums that the sample makes of them."""
     model, sample = start.model, start.sample
-    coef = Solver(model).pilot(sample)
-    if not start.spans:
-        return coef
-    own, gain = evaluate(model, sample, coef), 4 * len(coef) / len(sample)
-    objective = partial(passes.with_hessian_of, own._replace(unit=own.unit / start.weights.mean()))
+    own, precision = Solver(model).penalised_fit(sample, _rough_fit(start)), _precision(start.counts.n)
+    unit = 1.0 if np.isfinite(model.longest_move) else np.abs(sample.eta(own.coef)).mean()
+    # The sample tracks the effect of a move in the predictors to about 1 / sqrt(its rows).
+    allowed = precision * unit * min(4 * np.sqrt(start.least_rows), 200)
+    at = own.at._replace(unit=own.at.unit / start.weights.mean())
+    tolerance = max(at.hessian[0, 0] * (allowed / 4) ** 2 / at.unit, 1e-9)
+    flat = np.empty((len(own.coef), 0))
+    if near is None:
+        near, flat = _with_separation(start, own)
+        if start.spans and start.least_rows >= _ENOUGH_ROWS and not flat.size:
+            near = _approach(start, _checked(check, partial(passes.with_hessian_of, at)), near, tolerance)
+    search = Search(model, start.rows, sample, _checked(check, passes))
+    for _ in range(20):
+        found = search.maximum(near, tolerance, flat)
+        # Far rows that the sample lacks make its Hessian, and so its estimates of change, unlike those of all rows.
+        ratios = found.at.hessian.diagonal() / at.hessian.diagonal()
+        is_alike = not found.on_edge and (start.least_rows < _ENOUGH_ROWS or np.all(np.abs(ratios - 1) < 0.3))
+        if np.abs(predictors(sample.block, found.step)).max() <= (allowed if is_alike else precision * unit):
+            break
+        near, flat = found.coef, found.flat
+    if not is_alike:
+        return found, found.coef, found.at.extra
+    sums, gradient = moved(model, sample, start.weights, found.at.extra, found.coef - found.step, found.coef)
+    return found, found.coef + solve(found.at.hessian, gradient - found.flat @ (found.flat.T @ gradient)), sums
+
+
+def _checked(check: MissingCheck, objective: Objective) -> Objective:
+    """A missing value makes the gradient NaN, and only then is it looked for."""
+
+    def checked(coef: np.ndarray) -> Derivatives:
+        if not np.isfinite((at := objective(coef)).gradient).all():
+            check.on_all_rows()
+        return at
+
+    return checked
+
+
+def _approach(start: StartSample, objective: Objective, coef: np.ndarray, tolerance: float) -> np.ndarray:
+    """Steps with the sample's Hessian, to where one Newton step on all rows should be enough."""
+    model, sample, at = start.model, start.sample, objective(coef)
     # Where far rows that the sample lacks decide the fit, its Hessian misleads, and Newton's method takes over.
-    at = objective(coef)
     if not (np.isfinite(at.loss) and at.gradient @ solve(at.hessian, at.gradient) < at.unit * start.counts.n):
         return null_start(model, sample)
-    shorten = partial(shortened, model, sample)
+    shorten, gain = partial(shortened, model, sample), 2 * len(coef) / start.least_rows
     return minimise(objective, coef, at, shorten=shorten, tolerance=tolerance / gain, max_steps=5, max_cuts=1).coef
+
+
+def _with_separation(start: StartSample, own: Solution) -> tuple[np.ndarray, np.ndarray]:
+    """What is separated in all rows is so in the sample, where running off costs no passes.
+
+    In the penalised fit `own`, it leaves some column a small share of the information that its rows would give.
+    """
+    sample = start.sample
+    shares = DampedInverse(own.at.hessian).pivots() / np.tile(
+        DampedInverse(sample.compact_gram).pivots(), start.model.k
+    )
+    if start.spans and start.model.can_separate and shares.min() < 0.05 * shares.max():
+        with suppress(FitError):
+            if (found := Search(start.model, sample, sample).maximum(own.coef, 1e-8)).flat.size:
+                return found.coef, found.flat
+    return own.coef, np.empty((len(own.coef), 0))

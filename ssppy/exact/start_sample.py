@@ -13,13 +13,15 @@ from ssppy.formula.shared_pass import together
 from ssppy.likelihoods.model import Model
 from ssppy.matrix.basis import Basis
 from ssppy.matrix.design import Design
-from ssppy.matrix.rank import is_well_conditioned
-from ssppy.sampling.survey import pilot_chances, survey_steps, surveyed
+from ssppy.sampling.deferred_missing_check import MissingCheck
+from ssppy.sampling.survey import PILOT_FLOOR, pilot_chances, survey_steps, surveyed
 from ssppy.sampling.uniforms import RowUniforms
 from ssppy.solvers.least_squares import without_aliased
 from ssppy.solvers.rows import AllRows, Rows, Sample
 
-_LEAST_ROWS, _MOST_ROWS, _SHARE = 20_000, 100_000, 0.01
+_HELD_WHOLE = 40_000  # rows
+_BALANCED_ROWS = 4000  # shared equally by the response's classes, beside a uniform sample
+_LEAST_ROWS, _MOST_CELLS = 20_000, 8_000_000
 _FIXED = RowUniforms((0,))  # the steps on all rows leave no trace of the draw
 
 
@@ -32,6 +34,7 @@ class StartSample:
     weights: np.ndarray  # the sampling weights
     sample: Sample  # without the columns that are aliased in all rows
     totals: ResponseTotals
+    least_rows: float  # the fewest that the sample has of a class or level that it does not hold whole
     spans: bool  # whether no other column is aliased in the sample
 
     @property
@@ -42,24 +45,33 @@ class StartSample:
         return AllRows(self.dataset, self.sample.basis, self.model)
 
 
-def draw_start_sample(dataset: Dataset, model: Model) -> StartSample:
-    n_read = dataset.source.count_rows()
-    size = n_read * 1000 if n_read <= 2 * _LEAST_ROWS else int(np.clip(_SHARE * n_read, _LEAST_ROWS, _MOST_ROWS))
-    surveying = survey_steps(dataset.variables, model.survey_classes, size, len(model.classes) != 1, _FIXED)
+def _share(n_read: int, width: int) -> float:
+    """A step from a sample of n rows leaves an error in proportion to p / n, so n grows with the columns."""
+    wanted = np.clip(np.sqrt(n_read * width) * 7, _LEAST_ROWS, max(_MOST_CELLS / width, _LEAST_ROWS))
+    return 1.0 if n_read <= _HELD_WHOLE else wanted / n_read
+
+
+def draw_start_sample(dataset: Dataset, model: Model, check: MissingCheck) -> StartSample:
+    share, size = _share(dataset.source.count_rows(), len(dataset.variables.columns())), _BALANCED_ROWS
+    surveying = survey_steps(dataset.variables, model.survey_classes, size, len(model.classes) != 1, _FIXED, share)
     found, totals = dataset.fold(*together(surveying, totalling(model)), "Surveying")
     found.level_counts.require_rows()
     counts, dataset = found.level_counts, dataset.with_missing_only_in(found.level_counts.missing)
-    design = Design.from_tally(dataset.variables, counts)
+    design = Design.from_counts(dataset.variables, counts)
     model, strata = surveyed(model, design, counts)
-    chances = pilot_chances(strata, size, balanced=bool(np.count_nonzero(strata.counts[()]) > 1))
+    chances = pilot_chances(strata, size, balanced=bool(np.count_nonzero(strata.counts[()]) > 1), share=share)
     stage = found.pilot(dataset, chances, partial(_classes, model))
+    check.on_rows(stage.rows)
     frame = dataset.frame(stage.rows)
     weights = 1 / stage.chances(frame, None).expected()
-    whole = Sample.of(model, Basis.standardised(design, frame, weights), frame, weights)
+    whole = Sample.of(model, Basis.standardised(design, frame, weights, centre_factors=False), frame, weights)
     sample = own = without_aliased(whole)
-    if len(sample) < counts.n and not is_well_conditioned(whole.gram):
+    if len(sample) < counts.n and not whole.is_well_conditioned:
         sample = without_aliased(whole, AllRows(dataset, whole.basis, model))
-    return StartSample(dataset, model, counts, frame, weights, sample, totals, len(own.basis) >= len(sample.basis))
+    expected = np.concatenate([(table * chances.by_class)[table > PILOT_FLOOR] for table in strata.counts.values()])
+    least_rows = max(expected.min(initial=len(frame)), PILOT_FLOOR)
+    spans = len(own.basis) >= len(sample.basis)
+    return StartSample(dataset, model, counts, frame, weights, sample, totals, least_rows, spans)
 
 
 def _classes(model: Model, frame: Frame) -> np.ndarray:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from formulaic.transforms import contrasts as formulaic
+from scipy import sparse
 
 from ssppy.errors import FormulaError
 from ssppy.formula.python_objects import plain
@@ -25,7 +26,7 @@ BY_R_NAME: dict[str, Any] = {
 _SCHEMES = BY_R_NAME | {"matrix": formulaic.CustomContrasts}
 _R_SECOND_ARGUMENT = {"contr.treatment": "base", "contr.poly": "scores"}
 
-Coding = tuple[np.ndarray, list[str]]  # a row of numbers per level, and a name per column
+Coding = tuple[Any, list[str]]  # a row of numbers per level, and a name per column
 
 
 @record("contrast")
@@ -145,7 +146,9 @@ def _scheme(contrast: Contrast, levels: list[Hashable]) -> formulaic.Contrasts:
 
 
 def _formulaic_coding(label: str, levels: list[Hashable], scheme: formulaic.Contrasts, reduced: bool) -> Coding:
-    matrix = np.asarray(scheme.get_coding_matrix(levels, reduced_rank=reduced), float)
+    is_sparse = len(levels) > 100 and type(scheme) is formulaic.TreatmentContrasts
+    matrix = scheme.get_coding_matrix(levels, reduced_rank=reduced, sparse=is_sparse)
+    matrix = sparse.csr_array(matrix, dtype=float) if is_sparse else np.asarray(matrix, float)
     template = scheme.get_factor_format(levels, reduced_rank=reduced)
     fields = scheme.get_coding_column_names(levels, reduced_rank=reduced)
     return matrix, [template.format(name=label, field=field) for field in fields]

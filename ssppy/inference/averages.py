@@ -19,6 +19,7 @@ from ssppy.likelihoods.softmax import Softmax
 from ssppy.matrix.basis import Basis
 from ssppy.matrix.block import Block, as_dense
 from ssppy.matrix.design import Design, Product
+from ssppy.matrix.numeric_columns import NumericColumns
 from ssppy.solvers import damped
 from ssppy.solvers.rows import predictors
 
@@ -62,7 +63,7 @@ class Averager:
         values, gradients = [], []
         for mean, by_eta in _means(self.model, eta):
             values.append(mean @ weights)
-            gradients.append(_row_sums(block, by_eta * weights))
+            gradients.append(block.transposed_times(by_eta * weights).T)
         return Sums(np.array([values]), np.array([gradients]), block.transposed_times(weights)[None])
 
     def levels(self, focal: Focal, frame: Frame, block: Block, weights: np.ndarray) -> Sums:
@@ -81,14 +82,15 @@ class Averager:
         numeric = [label for label in focal.affected(self.design) if label not in self.design.levels]
         changes = {label: derivative(frame, label, str(focal.column)) for label in numeric}
         moved, columns = _derivative_block(self.design, frame, block, changes)
-        eta, change = predictors(block, self.coef.ravel(), frame.offset), moved.times(self.coef[:, columns].T)
+        eta = predictors(block, self.coef.ravel(), frame.offset)
+        change = moved.times(np.insert(self.coef[:, columns].T, 0, 0, axis=0))
         change += sum(changes[label][None] for label in frame.variables.offsets if label in changes)
         values, gradients, direction = [], [], np.zeros(block.width)
         for slope, by_eta, by_change in _slopes(self.model, eta, change):
             values.append(slope @ weights)
-            gradients.append(_row_sums(block, by_eta * weights))
-            gradients[-1][:, columns] += _row_sums(moved, by_change * weights)
-        direction[columns] = moved.transposed_times(weights)
+            gradients.append(block.transposed_times(by_eta * weights).T)
+            gradients[-1][:, columns] += moved.transposed_times(by_change * weights)[1:].T
+        direction[columns] = moved.transposed_times(weights)[1:]
         return Sums(np.array([values]), np.array([gradients]), direction[None])
 
     def plain_column(self, focal: Focal) -> int | None:
@@ -151,13 +153,8 @@ def _unrotated_mix(basis: Basis) -> Any:
     return mix
 
 
-def _row_sums(block: Block, weights: np.ndarray) -> np.ndarray:
-    """weights @ Z, for K rows of weights."""
-    return block.transposed_times(weights).T if block.cells else weights @ block.dense.T
-
-
 def _derivative_block(design: Design, frame: Frame, block: Block, changes: dict) -> tuple[Block, np.ndarray]:
-    """The derivative of Z by the product rule, in the columns where it is not 0; and those columns."""
+    """The derivative of Z by the product rule, where it is not 0, after a block's ones; and those columns."""
 
     def changed(product: Product) -> Any:
         values = [frame[label] if key is None else frame[label][key] for label, key in product]
@@ -175,10 +172,10 @@ def _derivative_block(design: Design, frame: Frame, block: Block, changes: dict)
     for lookup, (codes, _), span in zip(design.lookups, block.cells, design.spans):
         if is_moved(lookup.product):
             cells.append((codes, changed(lookup.product)))
-            spans.append(slice(len(columns), len(columns) + lookup.size))
+            spans.append(slice(1 + len(columns), 1 + len(columns) + lookup.size))
             columns += range(span.start, span.stop)
-    dense = np.array(list(numeric.values())).reshape(len(numeric), len(frame))
-    return Block(block.rows, dense, cells, spans, None), np.array(columns, int)  # type: ignore[arg-type]
+    values = NumericColumns(list(numeric.values()), np.zeros(len(numeric)), len(frame))
+    return Block(block.rows, values, cells, spans, None), np.array(columns, int)  # type: ignore[arg-type]
 
 
 def _mean_derivatives(model: Model, eta: np.ndarray) -> tuple[Any, Any, Any]:

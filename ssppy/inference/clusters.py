@@ -17,9 +17,10 @@ from ssppy.formula.row_keys import combined
 from ssppy.inference.estimate import Estimate
 from ssppy.inference.keyed_sums import KeyedSums, summing_matrix
 from ssppy.likelihoods.model import Model, Response
+from ssppy.likelihoods.pairwise import outer
 from ssppy.matrix.basis import Basis, stacked
 from ssppy.matrix.block import Block, as_dense
-from ssppy.solvers.rows import Rows, outer, predictors, stacked_gram
+from ssppy.solvers.rows import Rows, predictors, stacked_gram
 
 
 class ClusterMeat(NamedTuple):

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ssppy.matrix.block import Block
+from ssppy.matrix.numeric_columns import NumericColumns
 from ssppy.solvers.damped import inverse
 
 _PENALTY_STEPS = 8
@@ -54,15 +55,17 @@ class ResidualScale:
 
     def _columns(self, block: Block) -> Block:
         """With u = log(1 + |x|) for a standardised x: u with the sign of x, u, and its excess over `_FAR`."""
-        dense = np.ones((1 + 3 * len(self.numeric), len(block)), np.float32)
+        dense = np.ones((1 + 3 * len(self.numeric), len(block)))
         standard, size, far = np.split(dense[1:], 3)
-        np.clip((block.dense[self.numeric] - self.centres) / self.spreads, -1e30, 1e30, out=standard)
+        np.divide(block.dense[self.numeric] - self.centres, self.spreads, out=standard)
         np.log(np.add(np.abs(standard, out=size), 1, out=size), out=size)
         np.copysign(size, standard, out=standard)
         np.maximum(size - _FAR, 0, out=far)
         shift = len(dense) - len(block.dense)
         spans = [slice(span.start + shift, span.stop + shift) for span in block.spans]
-        return Block(block.rows, dense, [(codes, None) for codes, _ in block.cells], spans, None)
+        return Block(
+            block.rows, NumericColumns.of_matrix(dense), [(codes, None) for codes, _ in block.cells], spans, None
+        )
 
     def __call__(self, block: Block) -> np.ndarray:
-        return np.exp(np.clip(self._columns(block).times(self.coef.astype(np.float32)), *self.limits), dtype=float)
+        return np.exp(np.clip(self._columns(block).times(self.coef), *self.limits))

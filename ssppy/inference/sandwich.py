@@ -11,11 +11,12 @@ from ssppy.errors import FitError, SsppyError
 from ssppy.inference.clusters import ClusterMeat, cluster_meat, semidefinite
 from ssppy.inference.estimate import Estimate, covariance
 from ssppy.likelihoods.model import Model, Response
+from ssppy.likelihoods.pairwise import each_times, outer
 from ssppy.matrix.block import Block
 from ssppy.matrix.rank import is_well_conditioned
 from ssppy.options import check_choice
 from ssppy.solvers import damped
-from ssppy.solvers.rows import PairForms, Rows, Sample, outer, predictors, stacked_gram
+from ssppy.solvers.rows import PairForms, Rows, Sample, predictors, stacked_gram
 from ssppy.solvers.separation import find_separation
 
 COV_TYPES = ["nonrobust", "HC0", "HC1", "HC2", "HC3"]
@@ -44,7 +45,7 @@ def meat(
 
 def _leverage(forms: PairForms, block: Block, scores: np.ndarray, curvature: np.ndarray) -> np.ndarray:
     """Each row's leverage h = curvature · x' bread x; with several predictors, along the row's own score."""
-    bent = np.einsum("abn,bn->an", curvature, scores)
+    bent = each_times(curvature, scores)
     return forms.between(block, bent, scores) / (np.sum(scores**2, axis=0) + 1e-300)
 
 

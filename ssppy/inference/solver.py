@@ -10,6 +10,7 @@ from ssppy.likelihoods.glm import Glm
 from ssppy.likelihoods.model import Model
 from ssppy.records import record
 from ssppy.solvers.maximum import Search, null_start
+from ssppy.solvers.newton import Solution
 from ssppy.solvers.objective import evaluate, penalised
 from ssppy.solvers.rows import Rows, Sample
 from ssppy.solvers.statsmodels_glm import statsmodels_fit
@@ -24,22 +25,27 @@ class Solver:
 
     model: Model
 
-    def _penalised_fit(
+    def _descend(
         self, sample: Sample, start: np.ndarray, ridge: np.ndarray | float, tilt: np.ndarray | float, **options: float
-    ) -> np.ndarray:
+    ) -> Solution:
         search = Search(
             self.model, sample, sample, lambda c: penalised(evaluate(self.model, sample, c), c, ridge, tilt)
         )
-        return search.descend(start, **options).coef  # type: ignore[arg-type]
+        return search.descend(start, **options)  # type: ignore[arg-type]
 
     def pilot(self, sample: Sample) -> np.ndarray:
-        """A rough fit. A light ridge on the standardised columns makes it always exist."""
-        model, start = self.model, null_start(self.model, sample)
+        """A rough fit that always exists."""
+        return self.penalised_fit(sample, null_start(self.model, sample)).coef
+
+    def penalised_fit(self, sample: Sample, start: np.ndarray) -> Solution:
+        """With a light ridge on the standardised columns, to a tenth of a standard error."""
+        model = self.model
         null = np.broadcast_to(model.null_predictor(sample.observed)[:, None], (model.k, 1))
-        per_row = np.einsum("kkn->k", model.curvature(null)) * sample.weights.mean()
+        curvature = model.curvature(null)
+        per_row = np.ravel([curvature[a, a] for a in range(model.k)]) * sample.weights.mean()
         ridge = np.outer(_PILOT_RIDGE * per_row, np.ones(len(sample.basis)))
         ridge[:, 0] *= 1e-9 if sample.basis.design.variables.intercept else 1
-        return self._penalised_fit(sample, start, ridge.ravel(), 0.0, tolerance=1e-2, max_steps=30)
+        return self._descend(sample, start, ridge.ravel(), 0.0, tolerance=1e-2, max_steps=30)
 
     def fit(self, sample: Sample, start: np.ndarray | None = None) -> np.ndarray:
         """The weighted maximum of the likelihood. `start` is used if it is better than the null model."""
@@ -56,7 +62,7 @@ class Solver:
 
     def tilted(self, sample: Sample, start: np.ndarray, tilt: np.ndarray) -> np.ndarray:
         """Move toward where the sample's gradient plus `tilt` vanishes."""
-        return self._penalised_fit(sample, start, 0.0, tilt, tolerance=1e-8, max_steps=3)
+        return self._descend(sample, start, 0.0, tilt, tolerance=1e-8, max_steps=3).coef
 
 
 class NonSmoothSolver(Solver):

@@ -1,5 +1,6 @@
 """The binomial family."""
 
+import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from ssppy.compiled import kernel, less, plain
 from ssppy.data.columns import Coded
 from ssppy.errors import DataError
 from ssppy.formula.coercion import is_text, number
@@ -93,17 +95,12 @@ class Binomial(Glm):
     def derivatives(self, eta: np.ndarray, response: Response, order: int) -> tuple[float, np.ndarray, np.ndarray]:
         if not self.canonical:
             return super().derivatives(eta, response, order)
-        # With e = exp(-|eta|), the less likely outcome has the probability e / (1 + e), exact in both tails.
-        size = np.abs(eta)
-        rarer = np.exp(-size)
-        total = 1 + rarer
-        loss = np.log(total)
-        rarer /= total
-        missed = ~np.signbit(eta) - response.y
-        loss += np.multiply(missed, eta, out=size)
-        score = np.subtract(np.copysign(rarer, eta, out=size), missed, out=missed)
-        curvature = np.divide(rarer, total, out=total) if order == 2 else total
-        return response.weighted(loss).sum(), score, curvature[None]
+        odds, score = np.copysign(eta[0], -1.0), np.empty(eta.shape)
+        np.exp(odds, out=odds)
+        losses = None if response.weights is None else np.log(1 + odds) + ((eta[0] >= 0) - response.y) * eta[0]
+        loss = _logistic(plain(eta[0]), plain(response.y), odds, score[0])
+        loss = loss if losses is None else losses @ response.weights
+        return loss, score, odds[None, None]
 
     def _terms(self, eta: np.ndarray, y: np.ndarray) -> RowTerms:
         success, failure = self.link.log_mean(eta), self.link.log_complement(eta)
@@ -112,3 +109,22 @@ class Binomial(Glm):
 
     def _statsmodels_family(self, families: Any, link: Any) -> Any:
         return families.Binomial(link, check_link=False)
+
+
+@kernel
+def _logistic(eta: Any, y: Any, odds: Any, score: Any) -> float:
+    """The unweighted loss. `odds` is exp(-|eta|), exact in both tails; it is overwritten with the curvature."""
+    loss = 0.0
+    for start in range(0, len(eta), 512):
+        run = slice(start, start + 512)
+        own_eta, own_y, own_odds, own_score = eta[run], y[run], odds[run], score[run]
+        product, missed_total = 1.0, 0.0  # one logarithm serves the run: its product is at most 2^512
+        for i in range(len(own_eta)):
+            total, missed = 1 + own_odds[i], (1.0 if own_eta[i] >= 0 else 0.0) - own_y[i]
+            likelier = 1 / total
+            rarer = own_odds[i] * likelier
+            product *= total
+            missed_total += missed * own_eta[i]
+            own_score[i], own_odds[i] = less(rarer if own_eta[i] >= 0 else -rarer, missed), rarer * likelier
+        loss += math.log(product) + missed_total
+    return loss

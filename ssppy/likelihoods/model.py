@@ -1,7 +1,8 @@
 """What a likelihood must supply.
 
 A model has K linear predictors per row: one for a GLM, one per class or quantile otherwise. Per-row arrays have
-the row as their last axis. Coefficients are one vector, with the K sets one after another.
+the row as their last axis. Coefficients are one vector, with the K sets one after another. What is K by K by rows
+may be a `Pairwise`.
 """
 
 from collections.abc import Hashable, Sequence

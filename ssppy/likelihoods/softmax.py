@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -11,6 +12,7 @@ from ssppy.errors import DataError, FormulaError
 from ssppy.formula.frame import Frame
 from ssppy.formula.level_counts import MAX_COLUMNS, too_wide
 from ssppy.likelihoods.model import Model, Response
+from ssppy.likelihoods.pairwise import Pairwise
 from ssppy.records import record
 
 
@@ -85,9 +87,11 @@ class Softmax(Model):
         margin = quantile * np.sqrt(np.maximum(variances, 0))
         return special.expit(odds - margin), special.expit(odds + margin)
 
-    def jacobian(self, eta: np.ndarray) -> np.ndarray:
-        """How each class's probability moves with each predictor."""
-        return _jacobian(self.mean(eta))
+    def squared_jacobian(self, eta: np.ndarray) -> Pairwise:
+        """J'J, where J says how each class's probability moves with each predictor."""
+        every = self.mean(eta)
+        p, squares = every[1:], np.einsum("cn,cn->n", every, every)
+        return Pairwise(self.k, lambda a, b: p[a] * p[b] * ((a == b) - p[a] - p[b] + squares))
 
     def loss(self, eta: np.ndarray, response: Response) -> float:
         return response.weighted(self.unit_deviance(eta, response.y)).sum() / 2
@@ -101,8 +105,18 @@ class Softmax(Model):
     def score(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
         return (y == np.arange(1, len(eta) + 1, dtype=y.dtype)[:, None]) - self.mean(eta)[1:]
 
-    def curvature(self, eta: np.ndarray) -> np.ndarray:
-        return self.jacobian(eta)[1:]
+    def curvature(self, eta: np.ndarray) -> Any:
+        return _covariance(self.mean(eta)[1:])
+
+    def derivatives(self, eta: np.ndarray, response: Response, order: int) -> tuple[float, np.ndarray, Any]:
+        p, own = _with_baseline(eta), response.y.astype(np.intp) * eta.shape[1] + np.arange(eta.shape[1])
+        p -= p.max(axis=0)
+        chosen = p.take(own)
+        total = np.exp(p, out=p).sum(axis=0)
+        p /= total
+        scores = -p
+        scores.ravel()[own] += 1
+        return response.weighted(np.log(total) - chosen).sum(), scores[1:], _covariance(p[1:])
 
     def null_predictor(self, response: Response) -> np.ndarray:
         totals = np.bincount(response.y, response.weights, len(self.classes))
@@ -117,9 +131,9 @@ class Softmax(Model):
     def margin_slopes(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
         return np.where(y == np.arange(self.k + 1)[:, None], np.inf, self.mean(eta))
 
-    def margin_squares(self, chosen: np.ndarray, y: np.ndarray) -> np.ndarray:
+    def margin_squares(self, chosen: np.ndarray, y: np.ndarray) -> Any:
         """The curvature if the `chosen` classes were equally likely, and the others impossible."""
-        return _jacobian(chosen / chosen.sum(axis=0))[1:]
+        return _covariance(chosen[1:] / chosen.sum(axis=0))
 
     def to_sum_zero(self) -> np.ndarray:
         """Maps coefficients against the baseline to ones that sum to zero over all classes."""
@@ -135,7 +149,6 @@ def _with_baseline(eta: np.ndarray) -> np.ndarray:
     return np.concatenate([np.zeros((1, eta.shape[1])), eta])
 
 
-def _jacobian(p: np.ndarray) -> np.ndarray:
-    jacobian = -p[:, None] * p[None, 1:]
-    jacobian[np.arange(1, len(p)), np.arange(len(p) - 1)] += p[1:]
-    return jacobian
+def _covariance(p: np.ndarray) -> Pairwise:
+    """diag(p) - p p', for the probabilities of the classes other than the baseline."""
+    return Pairwise(len(p), lambda a, b: p[a] * ((a == b) - p[b]))

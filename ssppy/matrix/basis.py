@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from ssppy.compiled import plain
 from ssppy.formula.frame import Frame
-from ssppy.matrix.block import Block, Quadratic, as_dense
+from ssppy.matrix.block import WIDE, Block, Quadratic, as_dense
 from ssppy.matrix.design import Design
+from ssppy.matrix.numeric_columns import NumericColumns
 from ssppy.records import record
 
 _BLOCK_CELLS = 700_000
+_MOST_DENSE = 128  # rows of `mix`
 
 
 @record("basis")
@@ -30,12 +33,23 @@ class Basis:
     @classmethod
     def original(cls, design: Design) -> "Basis":
         d = len(design.names)
-        mix, identity = _compact(design.expansion()), _compact(np.eye(d))
-        return cls(design, np.zeros(len(design.numeric)), mix, identity, np.arange(d))
+        identity = np.eye(d) if d <= _MOST_DENSE else sparse.eye_array(d, format="csr")
+        return cls(
+            design,
+            np.zeros(len(design.numeric)),
+            _compact(design.expansion() if design.z_width <= WIDE else design.sparse_expansion()),
+            identity,
+            np.arange(d),
+        )
 
     @classmethod
-    def standardised(cls, design: Design, frame: Frame, weights: np.ndarray | None = None) -> "Basis":
-        """Columns of mean 0 and variance 1 on `frame`. With no intercept they are scaled, not centred."""
+    def standardised(
+        cls, design: Design, frame: Frame, weights: np.ndarray | None = None, centre_factors: bool = True
+    ) -> "Basis":
+        """Columns of mean 0 and variance 1 on `frame`. With no intercept they are scaled, not centred.
+
+        Without `centre_factors`, a factor's columns keep their zeros, and so its cross products stay sparse.
+        """
         shares = np.full(len(frame), 1 / len(frame)) if weights is None else weights / weights.sum()
         basis, centred = cls.original(design), design.variables.intercept
         columns = design.evaluate(frame)[0]
@@ -46,19 +60,23 @@ class Basis:
             # Clipping makes a constant column exactly zero, so that it is seen to be aliased.
             means = np.array([np.clip(shares @ x, x.min(), x.max()) for x in columns], float)
             basis = replace(basis, shift=np.where(np.abs(means - bulk[:, 0]) > widest, bulk.mean(axis=1), means))
-        gram = basis.block(frame).gram(shares)
-        mean = np.where(np.arange(len(gram)) > 0, gram[0], 0) if centred else np.zeros(len(gram))
-        mix, numeric = design.expansion(), slice(1, 1 + len(design.numeric))
-        mean[mix[numeric].any(axis=0)] = 0
-        variance = np.diag(gram) - mean**2
-        spread = np.sqrt(np.where(variance > 1e-11 * np.diag(gram), variance, np.inf))
+        block, mix, numeric = basis.block(frame), basis.mix, design.numeric_columns
+        if design.lookups:
+            squares = block.compact_gram(shares).diagonal()
+        else:
+            squares = (np.append(1, [shares @ (x - by) ** 2 for x, by in zip(columns, basis.shift)])) @ mix
+        mean = block.transposed_times(shares) * (centred and centre_factors)
+        mean[0] = mean[numeric] = 0
+        variance = squares - mean**2
+        spread = np.sqrt(np.where(variance > 1e-11 * squares, variance, np.inf))
         mean[np.isinf(spread)] = 0
         spread[np.isinf(spread)] = 1
-        spread[design.numeric_columns] = np.minimum(spread[design.numeric_columns], widest)
-        to_original = np.eye(len(gram))
-        to_original[0] -= mean + basis.shift @ mix[numeric]
-        mix[0] -= mean
-        return replace(basis, mix=_compact(mix / spread), to_original=_compact(to_original / spread))
+        spread[numeric] = np.minimum(spread[numeric], widest)
+        taken_off = mean.copy()
+        taken_off[numeric] = basis.shift
+        return replace(
+            basis, mix=_rescaled(mix, mean, spread), to_original=_rescaled(basis.to_original, taken_off, spread)
+        )
 
     @classmethod
     def of_z(cls, design: Design, shift: np.ndarray, rotation: np.ndarray | None = None) -> "Basis":
@@ -92,31 +110,41 @@ class Basis:
     def keeping(self, kept: np.ndarray) -> "Basis":
         return replace(self, mix=self.mix[:, kept], to_original=self.to_original[:, kept], columns=self.columns[kept])
 
-    def blocks(self, frame: Frame, size: int | None = None) -> Iterator[Block]:
-        """At least one block. They share a buffer, so each is valid only until the next is asked for."""
+    def _unrotated(self, frame: Frame) -> Block:
         numeric, lookups = self.design.evaluate(frame)
-        n = len(frame)
-        size = max(1, min(n, size or max(2048, _BLOCK_CELLS // (1 + len(numeric)))))
-        size = -(-n // -(-n // size)) if n else 1
-        buffer = np.empty((1 + len(numeric), size))
-        buffer[0] = 1
-        for start in range(0, max(n, 1), size):
-            rows = slice(start, min(start + size, n))
-            dense = buffer[:, : rows.stop - start]
-            for values, shift, out in zip(numeric, self.shift, dense[1:]):
-                np.subtract(values[rows], shift, out=out, dtype=float)
-            dense = dense if self.rotation is None else self.rotation.T @ dense
-            codes = {id(cells): cells[rows].astype(np.intp, copy=False) for cells, _ in lookups}
-            cells = [(codes[id(c)], None if by is None else np.asarray(by[rows], float)) for c, by in lookups]
-            yield Block(rows, dense, cells, self.design.spans, self.mix)
+        codes = {id(cells): plain(cells, np.intp) for cells, _ in lookups}
+        cells = [(codes[id(each)], None if by is None else np.asarray(by, float)) for each, by in lookups]
+        columns = NumericColumns(numeric, self.shift, len(frame))
+        return Block(slice(0, len(frame)), columns, cells, self.design.spans, self.mix)
 
     def block(self, frame: Frame) -> Block:
-        return next(self.blocks(frame, len(frame)))
+        return self._unrotated(frame).rotated(self.rotation)
+
+    def blocks(self, frame: Frame, size: int | None = None) -> Iterator[Block]:
+        """At least one block, by default small enough to stay in the processor's cache."""
+        runs = self._unrotated(frame).runs(size or self.block_rows)
+        return (block.rotated(self.rotation) for block in runs)
+
+    @property
+    def block_rows(self) -> int:
+        return (
+            1 << 17
+            if self.design.z_width > WIDE > len(self.shift)
+            else int(np.clip(_BLOCK_CELLS // (1 + len(self.shift)), 2048, 1 << 16))
+        )
 
     def quadratic(self, form: np.ndarray | None = None, signed: bool = False) -> Quadratic:
         """A function giving each row's w `form` w', or its squared length. Unless `signed`, it is never below 0."""
         on_z = self.mix @ (self.mix.T if form is None else (self.mix @ form).T)
         return Quadratic(as_dense(on_z), 1 + len(self.shift), self.design.spans, signed)
+
+
+def _rescaled(matrix: Any, mean: np.ndarray, spread: np.ndarray) -> Any:
+    """Take `mean` off the first row, and divide the columns by `spread`."""
+    if not sparse.issparse(matrix):
+        return np.vstack([matrix[:1] - mean, matrix[1:]]) / spread
+    first = sparse.vstack([sparse.csr_array(mean[None]), sparse.csr_array((matrix.shape[0] - 1, len(mean)))])
+    return sparse.csr_array((matrix - first) @ sparse.diags_array(1 / spread))
 
 
 def stacked(matrix: Any, k: int) -> Any:
@@ -125,7 +153,7 @@ def stacked(matrix: Any, k: int) -> Any:
 
 
 def _compact(matrix: Any) -> Any:
-    return sparse.csr_array(matrix) if matrix.shape[0] > 64 else as_dense(matrix)
+    return sparse.csr_array(matrix) if matrix.shape[0] > _MOST_DENSE else as_dense(matrix)
 
 
 def _bulk(columns: list[np.ndarray]) -> np.ndarray:

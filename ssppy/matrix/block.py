@@ -1,15 +1,20 @@
 """Arithmetic on a cache-sized block of the model matrix, in which a factor is a table look-up."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from ssppy.compiled import plain
+from ssppy.matrix import kernels
+from ssppy.matrix.numeric_columns import NumericColumns
+
 Cells = tuple[np.ndarray, np.ndarray | None]  # each row's cell, and its multiplier
-_TILE_CELLS = 86_000  # a product of this size fits in one core's cache
+WIDE = 300  # columns of Z, beyond which its cross products are kept sparse
+_MOST_PAIRS = 100_000  # of two factors' cells, beyond which only those that occur are counted
 
 
 @dataclass(frozen=True)
@@ -17,82 +22,118 @@ class Block:
     """Rows of W = Z `mix`: the working columns of a `Basis`. `rows` places them in their frame."""
 
     rows: slice
-    dense: np.ndarray  # Z's ones and numeric columns, one per row of this array
+    numeric: NumericColumns  # Z's ones and numeric columns
     cells: list[Cells]
     spans: list[slice]  # the columns of Z that each lookup fills
     mix: Any  # None stands for the identity
 
     def __len__(self) -> int:
-        return self.dense.shape[1]
+        return self.numeric.n
+
+    @property
+    def dense(self) -> np.ndarray:
+        """A copy of Z's ones and numeric columns, one per row of this array."""
+        return self.numeric.dense
 
     @property
     def _z_width(self) -> int:
-        return self.spans[-1].stop if self.spans else len(self.dense)
+        return self.spans[-1].stop if self.spans else self.numeric.width
 
     @property
     def width(self) -> int:
         return self._z_width if self.mix is None else self.mix.shape[1]
 
+    def _cells_at(self, rows: Any) -> list[Cells]:
+        codes = {id(each): each[rows] for each, _ in self.cells}  # lookups of the same factors share their codes
+        return [(codes[id(each)], None if by is None else by[rows]) for each, by in self.cells]
+
     def take(self, rows: np.ndarray) -> "Block":
-        """A copy of some rows, which outlives the shared buffer."""
-        cells = [(codes[rows], None if by is None else by[rows]) for codes, by in self.cells]
-        return replace(self, rows=slice(len(rows)), dense=self.dense.take(rows, axis=1), cells=cells)
+        """A copy of some rows."""
+        return replace(self, rows=slice(len(rows)), numeric=self.numeric.take(rows), cells=self._cells_at(rows))
+
+    def runs(self, size: int) -> Iterator["Block"]:
+        """At least one block of consecutive rows, of even lengths up to `size`, without a copy."""
+        count = max(1, -(-len(self) // size))
+        for start, stop in itertools.pairwise(len(self) * at // count for at in range(count + 1)):
+            rows = slice(start, stop)
+            yield Block(rows, self.numeric.run(start, stop), self._cells_at(rows), self.spans, self.mix)
 
     @staticmethod
     def concatenate(blocks: Sequence["Block"]) -> "Block":
-        dense = np.concatenate([block.dense for block in blocks], axis=1)
+        numeric = NumericColumns.of_matrix(np.concatenate([block.dense for block in blocks], axis=1))
         cells = [tuple(map(joined, zip(*each))) for each in zip(*(block.cells for block in blocks))]
-        return replace(blocks[0], rows=slice(dense.shape[1]), dense=dense, cells=cells)  # type: ignore[arg-type]
+        return replace(blocks[0], rows=slice(numeric.n), numeric=numeric, cells=cells)  # type: ignore[arg-type]
+
+    def rotated(self, rotation: np.ndarray | None) -> "Block":
+        return self if rotation is None else replace(self, numeric=NumericColumns.of_matrix(rotation.T @ self.dense))
 
     def times(self, coef: np.ndarray) -> np.ndarray:
         """W @ coef. For a matrix of coefficients, the result has a row for each of its columns."""
-        on_z = (coef if self.mix is None else self.mix @ coef).T
-        product = on_z[..., : len(self.dense)] @ self.dense
+        on_z = np.atleast_2d((coef if self.mix is None else self.mix @ coef).T)
+        product = self.numeric.times(on_z[:, : self.numeric.width])
         for (codes, multiplier), span in zip(self.cells, self.spans):
-            product += _scaled(on_z[..., span].take(codes, axis=-1), multiplier)
-        return product
+            product += _scaled(on_z[:, span].take(codes, axis=-1, mode="clip"), multiplier)
+        return product if coef.ndim == 2 else product[0]
 
     def transposed_times(self, values: np.ndarray) -> np.ndarray:
         """W.T @ values, or W.T @ values.T for several rows of values."""
-        if values.ndim == 2:
-            return np.column_stack([self.transposed_times(row) for row in values])
-        sums = [_sums(cells, span, values) for cells, span in zip(self.cells, self.spans)]
-        on_z = np.concatenate([self.dense @ values, *sums])
-        return on_z if self.mix is None else self.mix.T @ on_z
+        each = np.atleast_2d(values)
+        sums = [[_sums(cells, span, row) for row in each] for cells, span in zip(self.cells, self.spans)]
+        on_z = np.hstack([self.numeric.sums(each), *sums]).T
+        product = on_z if self.mix is None else self.mix.T @ on_z
+        return product if values.ndim == 2 else product[:, 0]
 
     def gram(self, weights: np.ndarray | None = None) -> np.ndarray:
         """W.T @ diag(weights) @ W."""
-        k, gram = len(self.dense), np.zeros((self._z_width,) * 2)
-        if weights is None or weights.min(initial=0) >= 0:
-            rooted = self.dense if weights is None else self.dense * np.sqrt(weights)
-            gram[:k, :k] = rooted @ rooted.T  # BLAS halves the work for a matrix with itself
-        else:
-            gram[:k, :k] = (self.dense * weights) @ self.dense.T
-        weighted = _scaled(self.dense, weights) if self.cells else self.dense
-        for position, (cells, span) in enumerate(zip(self.cells, self.spans)):
-            gram[:k, span] = [_sums(cells, span, row) for row in weighted]
-            gram[span, :k] = gram[:k, span].T
-            own = _scaled(weighted[0], cells[1])
-            for other, other_span in zip(self.cells[position:], self.spans[position:]):
-                if other[0] is cells[0]:
-                    cross = np.diag(_sums(other, span, own))
-                else:
-                    shape = span.stop - span.start, other_span.stop - other_span.start
-                    pairs = cells[0] * shape[1] + other[0], other[1]
-                    cross = _sums(pairs, slice(0, shape[0] * shape[1]), own).reshape(shape)
-                gram[span, other_span], gram[other_span, span] = cross, cross.T
-        return gram if self.mix is None else self.mix.T @ (self.mix.T @ gram).T
+        return as_dense(self.compact_gram(weights))
+
+    def compact_gram(self, weights: np.ndarray | None = None) -> Any:
+        """`gram`, as a sparse matrix if Z is wide, since a factor's own block is diagonal."""
+        weights = np.ones(len(self)) if weights is None else weights
+        gram: Any = self.numeric.gram(weights)
+        if self.cells:
+            is_wide = self._z_width > WIDE
+            parts: list[list[Any]] = [[gram, *[None] * len(self.cells)] for _ in range(1 + len(self.cells))]
+            for a, ((codes, multiplier), span) in enumerate(zip(self.cells, self.spans), 1):
+                own = _scaled(weights, multiplier)
+                parts[a][0] = self.numeric.cell_sums(codes, span.stop - span.start, own)
+                for b, (other, other_span) in enumerate(zip(self.cells[a - 1 :], self.spans[a - 1 :]), a):
+                    if other[0] is codes:
+                        diagonal = parts[a][0][:, 0] if other[1] is None else _sums(other, span, own)
+                        parts[a][b] = sparse.diags_array(diagonal) if is_wide else np.diag(diagonal)
+                    else:
+                        shape = span.stop - span.start, other_span.stop - other_span.start
+                        parts[a][b] = _pair_sums(codes, other[0], _scaled(own, other[1]), shape)
+                    parts[b][a] = parts[a][b].T
+                parts[0][a] = parts[a][0].T
+            gram = sparse.block_array(parts, format="csr") if is_wide else np.block(parts)
+        return gram if self.mix is None else mixed(gram, self.mix)
 
     def matrix(self) -> np.ndarray:
         """W itself. For few rows, or where the arithmetic that follows costs more."""
         mix = np.eye(self.width) if self.mix is None else as_dense(self.mix)
-        matrix = self.dense.T @ mix[: len(self.dense)]
+        matrix = self.dense.T @ mix[: self.numeric.width]
         for (codes, multiplier), span in zip(self.cells, self.spans):
             used = np.flatnonzero(mix[span].any(axis=0))
             if used.size:
                 columns = slice(used[0], used[-1] + 1)
                 matrix[:, columns] += _scaled(mix[span, columns][codes].T, multiplier).T
         return matrix
+
+
+def mixed(gram: Any, mix: Any) -> Any:
+    """mix' `gram` mix, for a symmetric `gram`. It stays sparse only where `mix` keeps most of its zeros."""
+    if sparse.issparse(gram) and not (sparse.issparse(mix) and np.diff(mix.indptr).max() <= WIDE):
+        gram = gram.toarray()
+    return mix.T @ (mix.T @ gram).T
+
+
+def _pair_sums(first: np.ndarray, second: np.ndarray, weights: np.ndarray, shape: tuple[int, int]) -> Any:
+    if shape[0] * shape[1] > max(_MOST_PAIRS, len(weights)):
+        return sparse.csr_array((weights, (first, second)), shape)
+    sums = np.zeros(shape)
+    kernels.add_pair_sums(first, second, plain(weights), sums)
+    return sums
 
 
 def as_dense(matrix: Any) -> np.ndarray:
@@ -129,26 +170,19 @@ class Quadratic:
             if form[spans[a], spans[b]].any()
         ]
 
-    def __call__(self, block: Block, last_use: bool = False) -> np.ndarray:
-        """With `last_use`, the block's buffer may be overwritten in place of a copy."""
-        dense = block.dense
+    def __call__(self, block: Block) -> np.ndarray:
         total: Any = 0.0
         for (codes, multiplier), own, with_numeric in zip(block.cells, self._own, self._with_numeric):
             part = _scaled(own.take(codes), multiplier)
             for row, table in with_numeric:
-                part += _scaled(table.take(codes), dense[row] if row else None)
+                part += _scaled(table.take(codes), block.dense[row] if row else None)
             total += _scaled(part, multiplier)
         for a, b, table in self._pairs:
             (first, left), (second, right) = block.cells[a], block.cells[b]
             total += _scaled(_scaled(table.take(first * table.shape[1] + second), left), right)
-        if self._numeric.ndim == 1:
-            forms = self._numeric @ np.square(dense, out=dense if last_use else None)
-        else:
-            forms, step = np.empty(len(block)), max(_TILE_CELLS // len(dense), 512)
-            for start in range(0, len(block), step):
-                tile = dense[:, start : start + step]
-                np.einsum("ij,ij->j", self._numeric @ tile, tile, out=forms[start : start + step])
+        is_diagonal = self._numeric.ndim == 1
+        forms = block.numeric.times(self._numeric[None], True)[0] if is_diagonal else block.numeric.forms(self._numeric)
         if block.cells:
             forms += total
-        exact = self._signed or (self._numeric.ndim == 1 and not block.cells)
+        exact = self._signed or (is_diagonal and not block.cells)
         return forms if exact else np.maximum(forms, 0, out=forms)

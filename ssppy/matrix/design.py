@@ -12,11 +12,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from ssppy.data.columns import as_coded
 from ssppy.errors import DataError, FormulaError
 from ssppy.formula.coercion import as_text, level_text
-from ssppy.formula.contrasts import coding
+from ssppy.formula.contrasts import Coding, coding
 from ssppy.formula.dataset import Dataset
 from ssppy.formula.frame import Frame, Variables
 from ssppy.formula.level_counts import MAX_COLUMNS, LevelCounts, cell_codes, discrete_columns, too_wide
@@ -45,11 +46,11 @@ class Design:
         variables = self.variables
         self.names: list[str] = ["Intercept"] if variables.intercept else []
         self.term_columns: dict[str, range] = {}
-        self.codings: dict[tuple[str, ...], dict[str, np.ndarray]] = {}  # by term: its factors' contrasts
+        self.codings: dict[tuple[str, ...], dict[str, Any]] = {}  # by term: its factors' contrasts
         self.numeric: list[Product] = []
         self.lookups: list[Lookup] = []
         self.numeric_columns: list[int] = []  # where each of those stands in X
-        self._tables: list[tuple[np.ndarray, np.ndarray]] = []
+        self._tables: list[tuple[sparse.coo_array, np.ndarray]] = []
         for term, reduced in zip(variables.terms, _reduced_factors(variables)):
             self._add_term(term, reduced)
         if not self.names:
@@ -59,7 +60,7 @@ class Design:
         self.z_width = ends[-1]
 
     @classmethod
-    def from_tally(cls, variables: Variables, level_counts: LevelCounts) -> "Design":
+    def from_counts(cls, variables: Variables, level_counts: LevelCounts) -> "Design":
         level_counts.require_rows()
         levels = {label: level_counts.used_levels(label) for label in variables.factors}
         # As in R, a logical keeps both its levels, so that a constant one is aliased rather than refused.
@@ -71,7 +72,7 @@ class Design:
         """Costs a pass only if the formula has factors."""
         if not dataset.variables.factors:
             return cls(dataset.variables, {}, set())
-        return cls.from_tally(dataset.variables, dataset.fold(count_levels, LevelCounts.merge, "Finding levels"))
+        return cls.from_counts(dataset.variables, dataset.fold(count_levels, LevelCounts.merge, "Finding levels"))
 
     def _add_term(self, term: tuple[str, ...], reduced: set[str]) -> None:
         factors = tuple(label for label in term if label in self.levels)
@@ -89,15 +90,14 @@ class Design:
         self.names += [":".join(reversed(parts)) for parts in itertools.product(*reversed(names))]
         self.term_columns[":".join(term)] = range(first, len(self.names))
         columns = np.arange(first, len(self.names)).reshape([len(each) for each in names], order="F")
-        table: Any = np.ones((1, 1))
-        for matrix in self.codings[term].values():
-            table = np.kron(table, matrix)
+        matrices = list(self.codings[term].values())
+        table = functools.reduce(sparse.kron, map(sparse.coo_array, matrices)).tocoo() if factors else None
         for chosen in itertools.product(*(enumerate(each) for each in keys.values())):
             product = tuple((label, key) for label, (_, key) in zip(keys, chosen))
             at = {label: position for label, (position, _) in zip(keys, chosen)}
             targets = columns[tuple(at.get(label, slice(None)) for label in term)]
-            if factors:
-                self.lookups.append(Lookup(factors, product, len(table)))
+            if table is not None:
+                self.lookups.append(Lookup(factors, product, table.shape[0]))
                 self._tables.append((table, targets.ravel()))
             else:
                 self.numeric.append(product)
@@ -107,23 +107,29 @@ class Design:
         shape = self.variables.shapes[label]
         return shape if isinstance(shape, tuple) else (None,)
 
-    def _coding(self, label: str, reduced: bool) -> tuple[np.ndarray, list[str]]:
+    def _coding(self, label: str, reduced: bool) -> Coding:
         if len(levels := self.levels[label]) < 2:
             raise DataError(f"The factor {label!r} has the one level {levels[0]!r} in the rows used. Leave it out.")
         default = "contr.poly" if label in self.ordered else "contr.treatment"
         contrast = self.variables.contrasts.get(label, self.variables.nodes[label].contrast)
         return coding(label, levels, default if contrast is None else contrast, reduced)
 
+    def _entries(self) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray]]:
+        first = int(not self.variables.intercept)
+        rows, columns = np.arange(first, 1 + len(self.numeric)), np.array([0, *self.numeric_columns][first:], int)
+        parts = [(np.ones(len(rows)), rows, columns)]
+        parts += [(t.data, span.start + t.row, targets[t.col]) for (t, targets), span in zip(self._tables, self.spans)]
+        values, rows, columns = map(np.concatenate, zip(*parts))
+        return values, (rows, columns)
+
     def expansion(self) -> np.ndarray:
         """E, with a row for each column of Z and a column for each of X."""
-        start = 1 + len(self.numeric)
-        matrix = np.zeros((self.z_width, len(self.names)))
-        matrix[0, 0] = self.variables.intercept
-        matrix[np.arange(1, start), self.numeric_columns] = 1
-        for table, columns in self._tables:
-            matrix[start : start + len(table), columns] = table
-            start += len(table)
+        matrix, (values, places) = np.zeros((self.z_width, len(self.names))), self._entries()
+        matrix[places] = values
         return matrix
+
+    def sparse_expansion(self) -> sparse.csr_array:
+        return sparse.csr_array(self._entries(), (self.z_width, len(self.names)))
 
     def codes(self, frame: Frame, label: str, refuse_unseen: bool = True) -> np.ndarray:
         """Each row's position in the factor's levels; -1 for a new level, unless that is refused."""

@@ -16,6 +16,7 @@ Reread = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 _ALIASED = 1e-7  # lm's tolerance: the share of a column's length that earlier columns must leave unexplained
 _ROUNDING = 1e-12  # of the values that were taken off a column to centre it
+LEAST_PIVOT = 1e-7  # the share of a squared length with which cross products keep eight digits
 _WEAK = 1e-3  # the share of a squared length, left by the other columns, below which a column is read again
 _UNRESOLVED = 1e-12  # the share that cross products alone cannot tell from 0
 
@@ -79,7 +80,7 @@ def require_columns(kept: np.ndarray) -> np.ndarray:
 def is_well_conditioned(gram: np.ndarray) -> bool:
     """Whether earlier columns leave enough of each that cross products keep eight digits of a solution."""
     try:
-        return bool(np.all(np.diag(np.linalg.cholesky(gram)) ** 2 > 1e-7 * np.diag(gram)))
+        return bool(np.all(np.diag(np.linalg.cholesky(gram)) ** 2 > LEAST_PIVOT * np.diag(gram)))
     except np.linalg.LinAlgError:
         return False
 

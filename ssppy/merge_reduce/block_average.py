@@ -8,7 +8,7 @@ from scipy import linalg, sparse
 
 from ssppy.data.chunk import Chunk
 from ssppy.errors import FitError
-from ssppy.exact.smooth import Passes
+from ssppy.exact.passes import Passes
 from ssppy.formula.frame import Frame, Variables
 from ssppy.inference.estimate import Estimate
 from ssppy.inference.linear import residuals_of

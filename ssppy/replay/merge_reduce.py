@@ -33,7 +33,7 @@ def replay_merge_reduce(dataset: Dataset, approach: str, size: int | None, call:
     level_counts = dataset.fold(count_levels, LevelCounts.merge, "Counting rows")
     if level_counts.n_incomplete:
         raise DataError(f"{', '.join(sorted(level_counts.missing))} has missing values, at which R stops.")
-    design = Design.from_tally(dataset.variables, level_counts)
+    design = Design.from_counts(dataset.variables, level_counts)
     basis, names, p = Basis.original(design), design.names, len(design.names)
     if min(size, level_counts.n) <= p:
         raise SsppyError(f"obs_per_block and the data must have more rows than the model's {p} coefficients.")

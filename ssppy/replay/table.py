@@ -62,7 +62,7 @@ class ReplayTable:
         self.dataset, self.frame = dataset, Frame(dataset.variables, Chunk.concatenate(chunks))
         columns = discrete_columns(self.frame, binary=True) | {CLASS: model.survey_classes(self.frame)}
         self.level_counts = LevelCounts.of(self.frame, columns)
-        self.design = Design.from_tally(dataset.variables, self.level_counts)
+        self.design = Design.from_counts(dataset.variables, self.level_counts)
         self.model, self.strata = surveyed(model, self.design, self.level_counts)
         self.solver, self.basis, self.n = (
             solver_type(self.model),

@@ -79,11 +79,16 @@ class Survey:
         return Stage(drawn, lambda rows, classes: chances(rows, class_of(rows) if classes is None else classes))
 
 
-def pilot_chances(strata: Strata, size: float, balanced: bool, least_classes: int | None = None) -> PilotChances:
+def pilot_chances(
+    strata: Strata, size: float, balanced: bool, least_classes: int | None = None, share: float = 0.0
+) -> PilotChances:
+    """`share` is the least chance of any row."""
     counts = strata.counts.get((), np.zeros((1, 1)))[0]
     if balanced:
-        return PilotChances(strata, chance_of(size / (least_classes or np.count_nonzero(counts)), counts))
-    return PilotChances(strata, chance_of(size, np.full(len(counts), counts.sum())))
+        by_class = chance_of(size / (least_classes or np.count_nonzero(counts)), counts)
+    else:
+        by_class = chance_of(size, np.full(len(counts), counts.sum()))
+    return PilotChances(strata, np.maximum(by_class, share))
 
 
 def survey(dataset: Dataset, classify: Classify, size: float, balanced: bool, uniforms: RowUniforms) -> Survey:
@@ -93,9 +98,11 @@ def survey(dataset: Dataset, classify: Classify, size: float, balanced: bool, un
     return found
 
 
-def survey_steps(variables: Variables, classify: Classify, size: float, balanced: bool, uniforms: RowUniforms) -> Fold:
+def survey_steps(
+    variables: Variables, classify: Classify, size: float, balanced: bool, uniforms: RowUniforms, share: float = 0.0
+) -> Fold:
     """The survey as a fold, which can share its pass with others."""
-    chances = partial(_highest_chances, size, balanced)
+    chances = partial(_highest_chances, size, balanced, share)
     return Fold(partial(_survey_frame, classify, chances, uniforms), partial(_merge, variables, classify, chances))
 
 
@@ -112,8 +119,8 @@ def surveyed(model: Model, design: Design, level_counts: LevelCounts) -> tuple[A
     return model, Strata.of(level_counts, class_map)
 
 
-def _highest_chances(size: float, balanced: bool, level_counts: LevelCounts) -> PilotChances:
-    return pilot_chances(Strata.of(level_counts), size, balanced, least_classes=2)
+def _highest_chances(size: float, balanced: bool, share: float, level_counts: LevelCounts) -> PilotChances:
+    return pilot_chances(Strata.of(level_counts), size, balanced, least_classes=2, share=share)
 
 
 def _survey_frame(

@@ -231,7 +231,7 @@ class Sketch(Result):
         variables = replace(
             own, formula=formula, response=parsed.response, offsets=parsed.offsets, terms=terms, intercept=intercept
         )
-        return Design.from_tally(variables, self.sketched.rows.level_counts)
+        return Design.from_counts(variables, self.sketched.rows.level_counts)
 
     def _section(self, more: dict[str, Any]) -> Section:
         method = f"{self.method} ({METHODS[self.method]})"

@@ -11,7 +11,7 @@ from scipy import linalg, optimize
 
 from ssppy.errors import FitError
 from ssppy.likelihoods.model import Model, Response
-from ssppy.matrix.block import Block
+from ssppy.matrix.block import Block, as_dense
 from ssppy.solvers.damped import DampedInverse, solve
 from ssppy.solvers.newton import Derivatives
 from ssppy.solvers.rows import Rows, Sample, lowest_rows, predictors
@@ -59,7 +59,7 @@ class Bounds:
 
     def step(self, coef: np.ndarray, at: Derivatives) -> np.ndarray:
         # A row's loss can be linear up to its bound, which may leave the Hessian singular.
-        factor = DampedInverse(at.hessian + self._ridge * np.eye(len(coef)))
+        factor = DampedInverse(as_dense(at.hessian) + self._ridge * np.eye(len(coef)))
         return self._best(factor, coef, at.gradient, self.margin) - coef
 
     def inside(self, start: np.ndarray) -> np.ndarray:

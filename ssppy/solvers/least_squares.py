@@ -26,7 +26,6 @@ from ssppy.solvers.reduced import Reduced
 from ssppy.solvers.rows import Rows, Sample
 
 Target = Callable[[Frame], tuple[np.ndarray, np.ndarray | None]]  # each row's response and weight
-_BLOCK_CELLS = 180_000
 
 
 def response_less_offset(frame: Frame) -> tuple[np.ndarray, np.ndarray | None]:
@@ -51,7 +50,7 @@ def _with_design(dataset: Dataset, earlier: LevelCounts | None, shared: Fold) ->
     if not dataset.variables.factors:
         return dataset, Design(dataset.variables, {}, set()), None
     census = dataset.fold(partial(_Census.of, shared), partial(_Census.merge, shared=shared), "Finding levels")
-    design = Design.from_tally(dataset.variables, census.counts if earlier is None else earlier.merge(census.counts))
+    design = Design.from_counts(dataset.variables, census.counts if earlier is None else earlier.merge(census.counts))
     return dataset.with_missing_only_in(census.counts.missing), design, census
 
 
@@ -114,11 +113,10 @@ def _merge(
 def _on_blocks(basis: Basis, target: Target, shift: float, work: Any, merge: Any, frame: Frame) -> Any:
     y, weights = target(frame)
     y = np.subtract(y, shift, dtype=float)
-    size = None if basis.design.lookups else max(2048, _BLOCK_CELLS // (1 + len(basis.shift)))
     with np.errstate(all="ignore"):
         parts = (
             work(block, y[block.rows], None if weights is None else np.asarray(weights[block.rows], float))
-            for block in basis.blocks(frame, size)
+            for block in basis.blocks(frame)
         )
         return functools.reduce(merge, parts)
 
@@ -174,7 +172,7 @@ def least_squares(rows: Rows) -> np.ndarray:
 
 def without_aliased(sample: Sample, rows: Rows | None = None) -> Sample:
     """Drop the columns that are aliased in `rows`, by default the sample itself, and whiten collinear ones."""
-    if is_well_conditioned(sample.gram):
+    if sample.is_well_conditioned:
         return sample
     basis, root = sample.basis, _factor_of_rows(rows or sample, with_y=False)[:, :-1]
     taken_off = basis.shift @ basis.mix[1 : 1 + len(basis.shift)] * np.sqrt(sample.weights.sum())

@@ -1,9 +1,10 @@
 """The maximum of a smooth likelihood: inside the bounds, on their edge, or at infinity."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from ssppy.errors import FitError
 from ssppy.likelihoods.model import Model
@@ -23,8 +24,15 @@ class Maximum(NamedTuple):
 
 
 def null_start(model: Model, sample: Sample) -> np.ndarray:
-    """The coefficients that come nearest to giving every row the response's mean."""
-    return sample.coef_near(model.null_predictor(sample.observed)[:, None])
+    """Coefficients that give the average row the response's mean."""
+    null, basis, offset = model.null_predictor(sample.observed)[:, None], sample.basis, sample.observed.offset
+    if not basis.design.variables.intercept:
+        return sample.coef_near(null)
+    coef = np.zeros((model.k, len(basis)))
+    coef[:, :1] = null - (
+        0 if offset is None else np.atleast_2d(offset) @ sample.weights[:, None] / sample.weights.sum()
+    )
+    return coef.ravel() / basis.mix[0, 0]
 
 
 def shortened(model: Model, sample: Sample, coef: np.ndarray, step: np.ndarray) -> np.ndarray:
@@ -67,8 +75,16 @@ class Search:
             + (hint if self.sample.observed.offset is not None else " Rescale the response or the largest columns.")
         )
 
-    def maximum(self, start: np.ndarray, tolerance: float = 1e-9) -> Maximum:
-        """A likelihood that is not concave can have one maximum that fits a far row, and one that gives it up."""
+    def maximum(self, start: np.ndarray, tolerance: float = 1e-9, flat: np.ndarray | None = None) -> Maximum:
+        """If `start` has run off along directions `flat` in the sample, that is first tried for all the rows.
+
+        A likelihood that is not concave can have one maximum that fits a far row, and one that gives it up.
+        """
+        if flat is not None and flat.size:
+            at, near = self.objective(start), start - flat @ (flat.T @ start)
+            if found := self._separated_maximum(start, at, tolerance, flat):
+                return found
+            start = start if at.loss < self.objective(near).loss else near
         found = self._local_maximum(start, tolerance)
         if self.model.is_concave or (near := _without_far_rows(self.sample)) is None:
             return found
@@ -81,13 +97,27 @@ class Search:
             return found
         return other if other.at.loss < found.at.loss - 1e-3 * found.at.unit else found
 
+    def _separated_maximum(
+        self, far: np.ndarray, at: Derivatives, tolerance: float, flat: np.ndarray
+    ) -> Maximum | None:
+        """None unless every row that `flat` moves has no slope or curvature left at `far`."""
+        left = np.abs(flat.T @ (at.hessian @ flat)).max() + np.abs(at.gradient @ flat).max()
+        if self.bounds or not (np.isfinite(at.loss) and left < 1e-13 * at.hessian.diagonal().max()):
+            return None
+        objective, shorten = partial(_held_objective, self.objective, flat), partial(shortened, self.model, self.sample)
+        solution = minimise(objective, far, _held(at, flat), shorten=shorten, tolerance=tolerance)
+        is_final = solution.converged and solution.settled
+        return Maximum(solution.coef, solution.at, solution.step, flat, False) if is_final else None
+
     def _local_maximum(self, start: np.ndarray, tolerance: float) -> Maximum:
         solution, flat = self.descend(start, tolerance=tolerance), np.empty((len(start), 0))
         if separation := find_separation(self.model, self.rows, self.sample, solution.coef):
             if (flat := separation.flat).shape[1] == len(start):
                 raise FitError("The predictors separate the response perfectly in the rows used, so no fit exists.")
             far = solution.coef + separation.distance * separation.direction
-            solution = self.descend(far, partial(_held, self.objective, flat), tolerance=tolerance, until_settled=True)
+            solution = self.descend(
+                far, partial(_held_objective, self.objective, flat), tolerance=tolerance, until_settled=True
+            )
         elif solution.converged and not solution.settled:
             solution = self.descend(solution.coef, tolerance=tolerance, until_settled=True)
         if not solution.converged:
@@ -110,11 +140,17 @@ def _without_far_rows(sample: Sample) -> Sample | None:
     return None if len(near) == len(sample) else Sample(sample.basis, sample.block.take(near), sample.observed.at(near))
 
 
-def _held(objective: Objective, flat: np.ndarray, coef: np.ndarray) -> Derivatives:
-    """The objective with the `flat` directions made stiff, so that rounding error cannot move along them."""
-    at = objective(coef)
+def _held_objective(objective: Objective, flat: np.ndarray, coef: np.ndarray) -> Derivatives:
+    return _held(objective(coef), flat)
+
+
+def _held(at: Derivatives, flat: np.ndarray) -> Derivatives:
+    """With the `flat` directions made stiff, so that rounding error cannot move along them."""
     return at._replace(gradient=at.gradient - flat @ (flat.T @ at.gradient), hessian=stiffened(at.hessian, flat))
 
 
-def stiffened(hessian: np.ndarray, flat: np.ndarray) -> np.ndarray:
-    return hessian + np.trace(hessian) / len(hessian) * (flat @ flat.T) if flat.size else hessian
+def stiffened(hessian: Any, flat: np.ndarray) -> Any:
+    if not flat.size:
+        return hessian
+    columns: Any = sparse.csr_array(flat * (np.abs(flat) > 1e-13)) if sparse.issparse(hessian) else flat
+    return hessian + hessian.diagonal().mean() * (columns @ columns.T)

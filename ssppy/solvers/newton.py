@@ -60,10 +60,12 @@ def minimise(
     One far row can make the Hessian so large that a long way looks short; `until_settled` goes on until it is past.
     `shorten(coef, step)` may cut a step down before it costs an evaluation, and the line search `max_cuts` times more.
     """
-    coef, step, log_det, settled = start, np.zeros_like(start), np.inf if until_settled else -np.inf, True
+    coef, step, settled = start, np.zeros_like(start), True
+    pivots = np.full(len(start), np.inf if until_settled else 0)
     for _ in range(max_steps):
         factor = DampedInverse(at.hessian)
-        log_det, settled = factor.log_det(), factor.log_det() > log_det - 0.5
+        before, pivots = pivots, factor.pivots()
+        settled = bool(np.all(pivots > 0.6 * before))
         step = constraints.step(coef, at) if constraints else factor.solve(at.gradient)
         is_small = at.gradient @ step <= tolerance * at.unit or np.abs(step).max() <= 1e-14 * np.abs(coef).max()
         if at.gradient @ step < -1e-2 * at.unit:  # the constrained step was lost to rounding

@@ -5,11 +5,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from ssppy.likelihoods.model import Model, Response
 from ssppy.matrix.block import Block
 from ssppy.solvers.newton import Derivatives
-from ssppy.solvers.rows import Rows, predictors, stacked_gradient, stacked_gram
+from ssppy.solvers.rows import Rows, compact_stacked_gram, predictors, stacked_gradient
 
 # More sums for the same pass, from a block, its response, its predictors and its scores.
 Extra = Callable[[Block, Response, np.ndarray, np.ndarray], Any]
@@ -21,7 +22,11 @@ def evaluate(model: Model, rows: Rows, coef: np.ndarray, order: int = 2, extra: 
     with np.errstate(all="ignore"):
         loss, gradient, hessian, spread, curvature, more = rows.fold(partial(_sums, model, coef, order, extra))
         unit = spread / max(curvature, 1e-300)
-    finite = abs(loss) < _LARGEST_LOSS and np.isfinite(gradient).all() and np.isfinite(hessian).all()
+    finite = (
+        abs(loss) < _LARGEST_LOSS
+        and np.isfinite(gradient).all()
+        and np.isfinite(hessian.data if sparse.issparse(hessian) else hessian).all()
+    )
     return Derivatives(loss if finite else np.inf, gradient, hessian, unit, more)
 
 
@@ -33,9 +38,9 @@ def _sums(model: Model, coef: np.ndarray, order: int, extra: Extra | None, block
     unit = (len(block) if response.weights is None else response.weights.sum()), len(block)
     if order == 2:
         curvature = response.weighted(curvature)
-        hessian = stacked_gram(block, curvature)  # type: ignore[assignment]
+        hessian = compact_stacked_gram(block, curvature)
         if model.has_dispersion:
-            unit = np.vdot(weighted, weighted), np.abs(curvature).sum()
+            unit = np.vdot(weighted, weighted), np.abs(curvature[0, 0]).sum()
     return loss, stacked_gradient(block, weighted), hessian, *unit, extra(block, response, eta, scores) if extra else ()
 
 
@@ -44,5 +49,5 @@ def penalised(at: Derivatives, coef: np.ndarray, ridge: np.ndarray | float, tilt
     return at._replace(
         loss=at.loss + np.sum((ridge * coef / 2 - tilt) * coef),
         gradient=at.gradient + tilt - ridge * coef,
-        hessian=at.hessian + np.diag(ridge + np.zeros(len(coef))),
+        hessian=at.hessian + (sparse.diags_array if sparse.issparse(at.hessian) else np.diag)(ridge + 0 * coef),
     )

@@ -76,7 +76,7 @@ class Reduced:
         """These rows, counting both sets and with the levels of both, and the other's matrix to match."""
         require_same_model(self.design.variables, other.design.variables)
         level_counts = self.level_counts.merge(other.level_counts)
-        design = Design.from_tally(self.design.variables, level_counts)
+        design = Design.from_counts(self.design.variables, level_counts)
         return replace(self.within(design), level_counts=level_counts), other.within(design).shifted(self.shift).matrix
 
     def solve(self) -> Solved:

@@ -8,15 +8,18 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from ssppy.data.source import add
+from ssppy.data.threads import in_order
 from ssppy.formula.dataset import Dataset
 from ssppy.formula.frame import Frame
 from ssppy.likelihoods.model import Model, Response
 from ssppy.matrix.basis import Basis
-from ssppy.matrix.block import Block, joined
+from ssppy.matrix.block import Block, as_dense, joined
+from ssppy.matrix.rank import LEAST_PIVOT
 from ssppy.solvers.damped import DampedInverse
 
 T = TypeVar("T")
 Work = Callable[[Block, Response], T]
+_CELLS_PER_THREAD = 1_000_000
 
 
 class Rows(Protocol):
@@ -53,16 +56,31 @@ class Sample:
     def __len__(self) -> int:
         return len(self.block)
 
-    @property
+    @functools.cached_property
     def weights(self) -> np.ndarray:
         return self.observed.weighted(np.ones(len(self)))
 
     @functools.cached_property
     def gram(self) -> np.ndarray:
-        return self.block.gram(self.observed.weights)
+        return as_dense(self.compact_gram)
+
+    @functools.cached_property
+    def compact_gram(self) -> Any:
+        return self.fold(lambda block, response: block.compact_gram(response.weights))
+
+    @property
+    def is_well_conditioned(self) -> bool:
+        """Whether cross products keep eight digits of a solution, so that no column can be aliased."""
+        lengths = self.compact_gram.diagonal()
+        return bool(np.all((lengths > 0) & (DampedInverse(self.compact_gram).pivots() > LEAST_PIVOT * lengths)))
 
     def fold(self, work: Work[T], merge: Callable[[T, T], T] = add) -> T:
-        return work(self.block, self.observed)
+        """A large sample is shared among threads."""
+        if len(self) * self.block.numeric.width < _CELLS_PER_THREAD:
+            return work(self.block, self.observed)
+        runs = self.block.runs(min(self.basis.block_rows, -(-len(self) // 2)))
+        tasks = (functools.partial(_quietly, work, run, self.observed.at(run.rows)) for run in runs)
+        return functools.reduce(merge, in_order(tasks))
 
     def with_clusters(self) -> "Sample":
         return self
@@ -72,8 +90,8 @@ class Sample:
 
     def in_basis(self, basis: Basis) -> "Sample":
         """`basis` has the same shift, and this one has no rotation or the same."""
-        dense = self.block.dense if basis.rotation is self.basis.rotation else basis.rotation.T @ self.block.dense  # type: ignore[union-attr]
-        return Sample(basis, replace(self.block, dense=dense, mix=basis.mix), self.observed)
+        block = self.block if basis.rotation is self.basis.rotation else self.block.rotated(basis.rotation)
+        return Sample(basis, replace(block, mix=basis.mix), self.observed)
 
     def eta(self, coef: np.ndarray) -> np.ndarray:
         return predictors(self.block, coef, self.observed.offset)
@@ -83,7 +101,7 @@ class Sample:
         target = np.broadcast_to(eta, (len(eta), len(self)))
         target = target if self.observed.offset is None else target - self.observed.offset
         sums = self.block.transposed_times(target * self.weights)
-        return DampedInverse(self.gram, 1e-12).solve(sums).T.ravel()
+        return DampedInverse(self.compact_gram, 1e-12).solve(sums).T.ravel()
 
 
 @dataclass(frozen=True)
@@ -103,6 +121,11 @@ class AllRows:
 
     def in_basis(self, basis: Basis) -> "AllRows":
         return replace(self, basis=basis)
+
+
+@np.errstate(all="ignore")
+def _quietly(work: Work[T], block: Block, response: Response) -> T:
+    return work(block, response)
 
 
 def _on_blocks(basis: Basis, model: Model, work: Work[T], merge: Callable[[T, T], T], frame: Frame) -> T:
@@ -143,6 +166,11 @@ def stacked_gram(block: Block, weights: np.ndarray, symmetric: bool = True) -> n
     return np.block(parts) if k > 1 else parts[0][0]
 
 
+def compact_stacked_gram(block: Block, weights: np.ndarray) -> Any:
+    """`stacked_gram`, which may be sparse where K is 1."""
+    return block.compact_gram(weights[0, 0]) if len(weights) == 1 else stacked_gram(block, weights)
+
+
 class PairForms:
     """A symmetric matrix over stacked coefficients, as a quadratic form in x for each pair of predictors."""
 
@@ -160,8 +188,3 @@ class PairForms:
         for (a, b), form in self.forms.items():
             total += form(block) * (left[a] * right[a] if a == b else left[a] * right[b] + left[b] * right[a])
         return total
-
-
-def outer(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """Each row's outer product: K by K by rows."""
-    return left[:, None] * right[None]

@@ -14,7 +14,7 @@ from scipy import linalg, optimize, sparse
 from ssppy.errors import FitError
 from ssppy.likelihoods.model import Model, Response
 from ssppy.matrix.basis import Basis, stacked
-from ssppy.matrix.block import Block
+from ssppy.matrix.block import Block, as_dense
 from ssppy.solvers.rows import Rows, Sample, lowest_rows, predictors, stacked_gram
 
 _IN_DOUBT = 1e-5  # a weighted slope of the loss under this share of the mean weight
@@ -36,7 +36,7 @@ def find_separation(model: Model, rows: Rows, sample: Sample, coef: np.ndarray) 
     least = _IN_DOUBT * (sample.weights.mean() if rows is sample else sample.weights.min())
     doubt = _Doubt(model, coef, least)
     with np.errstate(all="ignore"):
-        if rows is sample and not sample.fold(doubt.in_doubt).any():
+        if (rows is sample or sample.is_well_conditioned) and not doubt.in_doubt(sample.block, sample.observed).any():
             return None
         flat = doubt.null_space(sample)
         if flat.size and rows is not sample:
@@ -74,35 +74,33 @@ class _Doubt:
         null[order[rank:] - 1] = np.eye(len(order) - rank)
         return np.linalg.qr(null / lengths[:, None])[0]
 
-    def _moved(self, flat: np.ndarray, block: Block, response: Response) -> tuple[np.ndarray, np.ndarray]:
-        """The margins in doubt that `flat` can move: their values, and their rates along each of its columns."""
+    def _rates(self, flat: np.ndarray, block: Block, response: Response) -> np.ndarray:
+        """For each margin in doubt that `flat` can move, its rate along each of the columns."""
         which, rows = np.nonzero(self.in_doubt(block, response))
-        picked, own, each = block.take(rows), response.at(rows), np.arange(len(rows))
-
-        def margins(coef: np.ndarray, offset: np.ndarray | None = None) -> np.ndarray:
-            return self.model.margins(predictors(picked, coef, offset), own.y)[which, each]
-
-        rates = np.column_stack(list(map(margins, flat.T)))
-        moves = np.linalg.norm(rates, axis=1) > _ZERO * np.sqrt(_squared_lengths(picked))
-        return margins(self.coef, own.offset)[moves], rates[moves]
+        picked, y, each = block.take(rows), response.y[rows], np.arange(len(rows))
+        rates = np.column_stack([self.model.margins(predictors(picked, column), y)[which, each] for column in flat.T])
+        return rates[np.linalg.norm(rates, axis=1) > _ZERO * np.sqrt(_squared_lengths(picked))]
 
     def not_rising(self, flat: np.ndarray, along: np.ndarray, most: int, block: Block, response: Response) -> tuple:
         """The margins that `flat` @ `along` fails to raise: its cosine with each one's rates, and those as units."""
-        rates = self._moved(flat, block, response)[1]
+        rates = self._rates(flat, block, response)
         rates = np.unique((rates / np.linalg.norm(rates, axis=1, keepdims=True)).round(13), axis=0)
         cosines = rates @ along / (np.linalg.norm(along) or 1.0)
         rows = np.argsort(cosines, kind="stable")[: min(most, np.count_nonzero(cosines < _ZERO))]
         return cosines[rows], rates[rows]
 
-    def distance(self, flat: np.ndarray, along: np.ndarray, block: Block, response: Response) -> float:
-        """How far to go until every margin that moves is far; minus infinity if none moves."""
-        values, rates = self._moved(flat, block, response)
-        return np.max((self.model.far_margin - values) / (rates @ along), initial=-np.inf)
+    def distance(self, direction: np.ndarray, block: Block, response: Response) -> float:
+        """How far to go until every margin that rises is far; minus infinity if none rises."""
+        rates = self.model.margins(predictors(block, direction), response.y)
+        rises = rates > 100 * _ZERO * np.linalg.norm(direction) * np.sqrt(_squared_lengths(block))
+        values = self.model.margins(predictors(block, self.coef, response.offset), response.y)
+        return np.max((self.model.far_margin - values[rises]) / rates[rises], initial=-np.inf)
 
 
 def _squared_lengths(block: Block) -> np.ndarray:
-    """Roughly, of each row in the working columns."""
-    return np.sum(np.square(np.asarray(block.mix[: len(block.dense)].T @ block.dense)), axis=0) + 1e-300
+    """Of each row's numeric part in the working columns, leaving out the products between columns."""
+    mix = as_dense(block.mix[: block.numeric.width])
+    return block.numeric.times(np.sum(mix**2, axis=1)[None], squared=True)[0] + 1e-300
 
 
 def _by_programme(doubt: _Doubt, rows: Rows, flat: np.ndarray) -> Separation | None:
@@ -112,7 +110,7 @@ def _by_programme(doubt: _Doubt, rows: Rows, flat: np.ndarray) -> Separation | N
         if not flat.size:
             return None
         if not len(found := lowest_rows(rows, partial(doubt.not_rising, flat, along), 500 + 4 * flat.shape[1])):
-            distance = rows.fold(partial(doubt.distance, flat, along), max)
+            distance = rows.fold(partial(doubt.distance, flat @ along), max)
             return Separation(flat @ along, flat, max(distance, 0.0)) if distance > -np.inf else None
         known = np.unique(np.vstack([known, found]), axis=0)
         along, rising = _most_rising(known)

@@ -38,7 +38,7 @@ def _residual(model: Model, coef: np.ndarray, residual: Residual, block: Block, 
 
 
 def _times_length(residual: Measure, least: float, length: Quadratic, block: Block, seen: Response) -> np.ndarray:
-    values, squares = residual(block, seen), length(block, last_use=True)
+    values, squares = residual(block, seen), length(block)
     return np.multiply(np.maximum(values, least, out=values), np.sqrt(squares, out=squares), out=values)
 
 

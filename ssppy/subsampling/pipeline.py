@@ -47,7 +47,7 @@ class Population:
     @classmethod
     def of(cls, dataset: Dataset, found: Survey, model: Model, solver_type: type[Solver] = Solver) -> "Population":
         dataset = dataset.with_missing_only_in(found.level_counts.missing)
-        design = Design.from_tally(dataset.variables, found.level_counts)
+        design = Design.from_counts(dataset.variables, found.level_counts)
         model, strata = surveyed(model, design, found.level_counts)
         return cls(dataset, found, design, strata, solver_type(model))
 

@@ -10,6 +10,7 @@ from ssppy.data.columns import Coded
 from ssppy.errors import SsppyError, SsppyWarning
 from ssppy.formula.frame import Frame
 from ssppy.formula.level_counts import Margin
+from ssppy.matrix.block import as_dense
 from ssppy.matrix.design import Design
 from ssppy.options import check_count, suggestion
 from ssppy.records import record
@@ -85,7 +86,9 @@ def _values_by_cell(design: Design, strata: Strata, term: Margin) -> np.ndarray:
         own = np.array([[0.0], [1.0]])
         if label in design.levels:
             counted = strata.levels[label]
-            own = design.codings[term][label][Coded(np.arange(len(counted)), counted).codes_in(design.levels[label])]
+            own = as_dense(design.codings[term][label])[
+                Coded(np.arange(len(counted)), counted).codes_in(design.levels[label])
+            ]
         # Cells run with the last variable fastest, and columns with the first.
         values = (values[:, None, None, :] * own[None, :, :, None]).reshape(len(values) * len(own), -1)
     return values

@@ -11,7 +11,7 @@ from ssppy.matrix.basis import Basis
 from ssppy.matrix.block import Block
 from ssppy.sampling.draw import solve_scale
 
-Measure = Callable[[Block, Response], np.ndarray]  # it may overwrite the block
+Measure = Callable[[Block, Response], np.ndarray]
 _LEAST = 1e-12  # every row must have some chance
 _MOST = 1e100
 

@@ -32,8 +32,7 @@ def optimal(criterion: str, sum_zero: bool, model: Softmax, pilot: Sample, coef:
 def importance(criterion: str, sum_zero: bool, model: Softmax, pilot: Sample, coef: np.ndarray) -> np.ndarray:
     """The quadratic form in the coefficients' error that "MSPE" or "optA" minimises."""
     if criterion == "MSPE":
-        jacobian = model.jacobian(pilot.eta(coef))
-        return stacked_gram(pilot.block, pilot.observed.weighted(np.einsum("can,cbn->abn", jacobian, jacobian)))
+        return stacked_gram(pilot.block, model.squared_jacobian(pilot.eta(coef)) * pilot.weights)
     mapped = model.to_sum_zero() if sum_zero else np.eye(model.k)
     return np.kron(mapped.T @ mapped, np.eye(len(pilot.basis)))
 

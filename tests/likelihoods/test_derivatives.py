@@ -27,7 +27,9 @@ def test_against_numerical_derivatives(model):
     slope = [(model.loss(eta - step, seen) - model.loss(eta + step, seen)) / 2e-5 for step in steps]
     bend = [(model.score(eta - step, seen.y) - model.score(eta + step, seen.y)) / 2e-5 for step in steps]
     np.testing.assert_allclose(model.score(eta, seen.y)[:, 0], slope, rtol=1e-6)
-    np.testing.assert_allclose(model.observed_curvature(eta, seen), bend, rtol=1e-6)
+    np.testing.assert_allclose(
+        [[model.observed_curvature(eta, seen)[a, b] for b in range(model.k)] for a in range(model.k)], bend, rtol=1e-6
+    )
     if model.k == 1:  # the expected curvature is the observed one at y = mean
         at_mean = seen._replace(y=model.mean(eta)[0])
         np.testing.assert_allclose(model.curvature(eta), model.observed_curvature(eta, at_mean), rtol=1e-6)

@@ -29,7 +29,7 @@ def test_products_match_the_dense_matrix(terms, intercept, standardised):
     for weights in (values, values**2):
         np.testing.assert_allclose(block.gram(weights), (w.T * weights) @ w, **close)
     np.testing.assert_allclose(basis.quadratic(coef @ coef.T)(block), ((w @ coef) ** 2).sum(axis=1), **close)
-    pieces = [basis.quadratic()(part, last_use=True) for part in basis.blocks(frame, 17)]
+    pieces = [basis.quadratic()(part) for part in basis.blocks(frame, 17)]
     np.testing.assert_allclose(np.concatenate(pieces), (w**2).sum(axis=1), **close)
 
 

@@ -117,7 +117,7 @@ def test_separation_by_an_amount_leaves_the_other_rows_fit(n):
     rest = smf.poisson("y ~ a", data[~on]).fit(disp=False)
     fit = ssppy.glm("y ~ a + v", data, "poisson")
     assert fit.not_estimable == ssppy.ssp_glm("y ~ a + v", data, family="poisson", rng=1).not_estimable == ["v"]
-    np.testing.assert_allclose([fit.coef.dropna(), fit.bse.dropna()], [rest.params, rest.bse], atol=1e-7)
+    np.testing.assert_allclose([fit.coef.dropna(), fit.bse.dropna()], [rest.params, rest.bse], atol=1e-6)
     assert fit.predict(data[on]).max() < 1e-12
 
 

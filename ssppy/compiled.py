@@ -1,0 +1,41 @@
+"""How ssppy's few compiled loops are declared."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from numba.extending import intrinsic
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile on first use, without the GIL. Sums may be reordered, so that they vectorise; NaN keeps its meaning."""
+    options = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # neither the package's folder nor the user's cache can be written
+        return numba.njit(**options)(function)
+
+
+def plain(values: np.ndarray, dtype: Any = float) -> np.ndarray:
+    """Contiguous and writeable, so that a loop meets one type of array and is compiled once."""
+    values = np.ascontiguousarray(values, dtype)
+    return values if values.flags.writeable else values.copy()
+
+
+@intrinsic
+def doubles_at(typing_context: Any, address: Any) -> Any:
+    """A pointer for `numba.carray`. Addresses let one compiled loop read any number of separate columns in place."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(signature.return_type))
+
+    return numba.types.CPointer(numba.float64)(address), generate
+
+
+@intrinsic
+def less(typing_context: Any, value: Any, shift: Any) -> Any:
+    """`value` - `shift`, which no reordering may merge with other terms, since that would lose the digits it saves."""
+    return numba.float64(value, shift), lambda context, builder, signature, arguments: builder.fsub(
+        *arguments, flags=["contract"]
+    )

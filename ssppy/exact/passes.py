@@ -1,0 +1,93 @@
+"""A pass over all rows as an objective for Newton's method, with the sums that a covariance needs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ssppy.inference.sandwich import meat
+from ssppy.likelihoods.model import Model, Response
+from ssppy.likelihoods.pairwise import each_times, outer
+from ssppy.matrix.basis import Basis, stacked
+from ssppy.matrix.block import Block, mixed
+from ssppy.solvers.newton import Derivatives
+from ssppy.solvers.objective import evaluate
+from ssppy.solvers.rows import Rows, Sample, compact_stacked_gram, stacked_gradient
+
+
+class RowSums(NamedTuple):
+    """Sums over all rows at the fit. The matrices are in the columns of Z, with one set for each predictor."""
+
+    n: int  # rows with some weight
+    pearson: float
+    information: Any  # expected
+    meat: np.ndarray
+    hessian: Any  # observed
+
+
+def _row_sums(
+    model: Model, with_meat: bool, block: Block, response: Response, eta: np.ndarray, scores: np.ndarray
+) -> tuple:
+    expected = model.curvature(eta) if model.has_dispersion or not model.canonical else np.empty(0)
+    return (
+        len(block) if response.weights is None else np.count_nonzero(response.weights),
+        np.nansum(response.weighted(scores[0] ** 2 / expected[0, 0])) if model.has_dispersion else 0.0,
+        0.0 if model.canonical else compact_stacked_gram(block, response.weighted(expected)),
+        meat(block, response.weighted(scores)) if with_meat else 0.0,
+    )
+
+
+class Passes:
+    """The loss of `rows` as an objective. A pass sums in the columns of Z, and its sums are mixed once."""
+
+    def __init__(self, model: Model, rows: Rows, with_meat: bool = False) -> None:
+        basis = rows.basis
+        self._model, self._mix, self._extra = model, stacked(basis.mix, model.k), partial(_row_sums, model, with_meat)
+        self._rows = rows.in_basis(Basis.of_z(basis.design, basis.shift, basis.rotation))
+
+    def mixed(self, matrix: Any) -> Any:
+        return mixed(matrix, self._mix)
+
+    def __call__(self, coef: np.ndarray) -> Derivatives:
+        at = evaluate(self._model, self._rows, self._mix @ coef, extra=self._extra)
+        sums = RowSums(*at.extra, hessian=at.hessian)
+        sums = sums._replace(information=at.hessian) if self._model.canonical else sums
+        with np.errstate(all="ignore"):
+            return Derivatives(at.loss, self._mix.T @ at.gradient, self.mixed(at.hessian), at.unit, sums)
+
+    @np.errstate(all="ignore")
+    def with_hessian_of(self, known: Derivatives, coef: np.ndarray) -> Derivatives:
+        """A cheaper pass, for the loss and the gradient alone."""
+        at = evaluate(self._model, self._rows, self._mix @ coef, order=1)
+        return known._replace(loss=at.loss, gradient=self._mix.T @ at.gradient)
+
+
+def moved(
+    model: Model, sample: Sample, weights: np.ndarray, sums: RowSums, start: np.ndarray, end: np.ndarray
+) -> tuple[RowSums, np.ndarray]:
+    """The `sums` of all rows at `start`, plus the sample's estimate of their change on the way to `end`.
+
+    It also returns the part of the gradient's change that is not linear. `weights` are the sampling weights.
+    """
+    response = sample.observed
+    block, etas = replace(sample.block, mix=None), [sample.eta(start), sample.eta(end)]
+    scores, curvatures = zip(*(model.derivatives(eta, response, 2)[1:] for eta in etas))
+
+    def change(values: Sequence[np.ndarray]) -> Any:
+        return compact_stacked_gram(block, response.weighted(values[1] - values[0]))
+
+    hessian = information = sums.hessian + change(curvatures)
+    expected = list(map(model.curvature, etas)) if model.has_dispersion or not model.canonical else []
+    if not model.canonical:
+        information = sums.information + change(expected)
+    pearson, inner = sums.pearson, sums.meat
+    if model.has_dispersion:
+        pearson += np.nansum(response.weighted(scores[1] ** 2 / expected[1][0] - scores[0] ** 2 / expected[0][0]))
+    if np.ndim(inner):
+        inner = inner + change([outer(each * (sample.weights / weights), each) for each in scores])
+    bent = scores[1] - scores[0] + each_times(curvatures[0], etas[1] - etas[0])
+    return RowSums(sums.n, pearson, information, inner, hessian), stacked_gradient(
+        sample.block, response.weighted(bent)
+    )

@@ -1,0 +1,153 @@
+"""Compiled loops over columns of doubles, given by their `addresses`, each less its `shift`.
+
+They work on four columns at a time, so that a value is loaded once for several products. `NumericColumns` pads
+`addresses`, `shift` and the other arrays by column to a multiple of four, and keeps the columns alive.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import carray
+
+from ssppy.compiled import doubles_at, kernel, less
+
+TILE = 512  # rows; a tile of 20 columns stays near the core's first cache
+
+
+@kernel
+def _four(addresses: Any, j: int, start: int, n: int) -> Any:
+    return (
+        carray(doubles_at(addresses[j] + 8 * start), n),
+        carray(doubles_at(addresses[j + 1] + 8 * start), n),
+        carray(doubles_at(addresses[j + 2] + 8 * start), n),
+        carray(doubles_at(addresses[j + 3] + 8 * start), n),
+    )
+
+
+@kernel
+def add_products(addresses: Any, shift: Any, coef: Any, squared: bool, out: Any) -> None:
+    """out[k, i] += sum over j of coef[k, j] times x[j, i], or times its square."""
+    for start in range(0, out.shape[1], 4 * TILE):
+        n = min(4 * TILE, out.shape[1] - start)
+        for j in range(0, len(addresses), 4):
+            a, b, c, d = _four(addresses, j, start, n)
+            sa, sb, sc, sd = _entries(shift, j)
+            for k in range(len(out)):
+                total, (ca, cb, cc, cd) = out[k, start : start + n], _entries(coef[k], j)
+                if squared:
+                    for i in range(n):
+                        e, f, g, h = less(a[i], sa), less(b[i], sb), less(c[i], sc), less(d[i], sd)
+                        total[i] += e * e * ca + f * f * cb + g * g * cc + h * h * cd
+                else:
+                    for i in range(n):
+                        total[i] += (
+                            less(a[i], sa) * ca + less(b[i], sb) * cb + less(c[i], sc) * cc + less(d[i], sd) * cd
+                        )
+
+
+@kernel
+def add_sums(addresses: Any, shift: Any, values: Any, out: Any) -> None:
+    """out[k, j] += sum over i of values[k, i] x[j, i]."""
+    for start in range(0, values.shape[1], 4 * TILE):
+        n = min(4 * TILE, values.shape[1] - start)
+        for j in range(0, len(addresses), 4):
+            a, b, c, d = _four(addresses, j, start, n)
+            sa, sb, sc, sd = _entries(shift, j)
+            for k in range(len(out)):
+                v, ta, tb, tc, td = values[k, start : start + n], 0.0, 0.0, 0.0, 0.0
+                for i in range(n):
+                    ta += less(a[i], sa) * v[i]
+                    tb += less(b[i], sb) * v[i]
+                    tc += less(c[i], sc) * v[i]
+                    td += less(d[i], sd) * v[i]
+                for r, total in enumerate((ta, tb, tc, td)):
+                    out[k, j + r] += total
+
+
+@kernel
+def _load(addresses: Any, shift: Any, start: int, n: int, tile: Any) -> None:
+    for j in range(len(addresses)):
+        column, by, out = carray(doubles_at(addresses[j] + 8 * start), n), shift[j], tile[j]
+        for i in range(n):
+            out[i] = column[i] - by
+
+
+@kernel
+def add_gram(addresses: Any, shift: Any, weights: Any, tile: Any, sums: Any, gram: Any) -> None:
+    """sums[j] += sum of w x[j], and gram[j, k] += sum of w x[j] x[k] for k >= j. `tile` has four spare rows."""
+    p = len(addresses)
+    for start in range(0, len(weights), TILE):
+        n = min(TILE, len(weights) - start)
+        w = weights[start : start + n]
+        _load(addresses, shift, start, n, tile)
+        for j in range(0, p, 4):
+            for r in range(4):
+                x, weighted, total = tile[j + r], tile[p + r], 0.0
+                for i in range(n):
+                    weighted[i] = x[i] * w[i]
+                    total += weighted[i]
+                sums[j + r] += total
+            ya, yb, yc, yd = tile[p], tile[p + 1], tile[p + 2], tile[p + 3]
+            for k in range(j, p, 4):
+                x0, x1, x2, x3 = tile[k], tile[k + 1], tile[k + 2], tile[k + 3]
+                a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = c0 = c1 = c2 = c3 = d0 = d1 = d2 = d3 = 0.0
+                for i in range(n):
+                    a, b, c, d, e, f, g, h = ya[i], yb[i], yc[i], yd[i], x0[i], x1[i], x2[i], x3[i]
+                    a0, a1, a2, a3 = a0 + a * e, a1 + a * f, a2 + a * g, a3 + a * h
+                    b0, b1, b2, b3 = b0 + b * e, b1 + b * f, b2 + b * g, b3 + b * h
+                    c0, c1, c2, c3 = c0 + c * e, c1 + c * f, c2 + c * g, c3 + c * h
+                    d0, d1, d2, d3 = d0 + d * e, d1 + d * f, d2 + d * g, d3 + d * h
+                for at, total in enumerate((a0, a1, a2, a3, b0, b1, b2, b3, c0, c1, c2, c3, d0, d1, d2, d3)):
+                    gram[j + at // 4, k + at % 4] += total
+
+
+@kernel
+def add_forms(addresses: Any, shift: Any, upper: Any, linear: Any, tile: Any, out: Any) -> None:
+    """out[i] += x' `upper` x + `linear` @ x, for each row's x and an upper triangular matrix."""
+    for start in range(0, len(out), TILE):
+        n = min(TILE, len(out) - start)
+        total = out[start : start + n]
+        _load(addresses, shift, start, n, tile)
+        for j in range(0, len(addresses), 4):
+            ya, yb, yc, yd = tile[j], tile[j + 1], tile[j + 2], tile[j + 3]
+            for k in range(j, len(addresses), 4):
+                x0, x1, x2, x3 = tile[k], tile[k + 1], tile[k + 2], tile[k + 3]
+                (a0, a1, a2, a3), (b0, b1, b2, b3) = _entries(upper[j], k), _entries(upper[j + 1], k)
+                (c0, c1, c2, c3), (d0, d1, d2, d3) = _entries(upper[j + 2], k), _entries(upper[j + 3], k)
+                la, lb, lc, ld = _entries(linear, j) if k == j else (0.0, 0.0, 0.0, 0.0)
+                for i in range(n):
+                    e, f, g, h = x0[i], x1[i], x2[i], x3[i]
+                    total[i] += (
+                        ya[i] * (la + a0 * e + a1 * f + a2 * g + a3 * h)
+                        + yb[i] * (lb + b0 * e + b1 * f + b2 * g + b3 * h)
+                        + yc[i] * (lc + c0 * e + c1 * f + c2 * g + c3 * h)
+                        + yd[i] * (ld + d0 * e + d1 * f + d2 * g + d3 * h)
+                    )
+
+
+@kernel
+def _entries(values: Any, j: int) -> Any:
+    return values[j], values[j + 1], values[j + 2], values[j + 3]
+
+
+@kernel
+def add_cell_sums(addresses: Any, shift: Any, cells: Any, weights: Any, out: Any) -> None:
+    """out[cell, j] += the sum of w x[j] over the cell's rows, and out[cell, -1] += that of w."""
+    for i in range(len(cells)):
+        out[cells[i], -1] += weights[i]
+    for j in range(0, len(addresses), 4):
+        a, b, c, d = _four(addresses, j, 0, len(cells))
+        sa, sb, sc, sd = _entries(shift, j)
+        for i in range(len(cells)):
+            w, cell = weights[i], np.uintp(cells[i])
+            out[cell, j] += less(a[i], sa) * w
+            out[cell, j + 1] += less(b[i], sb) * w
+            out[cell, j + 2] += less(c[i], sc) * w
+            out[cell, j + 3] += less(d[i], sd) * w
+
+
+@kernel
+def add_pair_sums(first: Any, second: Any, weights: Any, out: Any) -> None:
+    """out[first[i], second[i]] += weights[i]."""
+    for i in range(len(weights)):
+        out[np.uintp(first[i]), np.uintp(second[i])] += weights[i]

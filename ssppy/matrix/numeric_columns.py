@@ -1,0 +1,125 @@
+"""The ones and the shifted numeric columns of some rows, read where they lie."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ssppy.compiled import plain
+from ssppy.matrix import kernels
+
+# Beyond these, BLAS on a copy of the columns is the faster.
+_MOST_VECTORS, _MOST_COLUMNS = 6, 160
+
+
+class NumericColumns:
+    """Column 0 is ones, and column j + 1 is `arrays[j][start:stop] - shift[j]`."""
+
+    def __init__(self, arrays: Sequence[np.ndarray], shift: np.ndarray, n: int) -> None:
+        self._arrays = [np.ascontiguousarray(each, float) for each in arrays]
+        if any(len(each) != n for each in self._arrays):
+            raise ValueError("The columns differ in length.")
+        # The padding repeats the last column; its results are dropped.
+        padding = -len(arrays) % 4
+        addresses = [each.__array_interface__["data"][0] for each in self._arrays]
+        self._addresses = np.array(addresses + addresses[-1:] * padding, np.intp)
+        self._shift = np.concatenate([shift, np.repeat(shift[-1:], padding)], dtype=float)
+        self._start, self.n, self.width = 0, n, 1 + len(arrays)
+
+    @classmethod
+    def of_matrix(cls, dense: np.ndarray) -> "NumericColumns":
+        """From an array like `dense`."""
+        columns = cls(list(dense := np.ascontiguousarray(dense))[1:], np.zeros(len(dense) - 1), dense.shape[1])
+        columns.dense = dense
+        return columns
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return NumericColumns.of_matrix, (self.dense,)  # addresses mean nothing in a copy
+
+    def run(self, start: int, stop: int) -> "NumericColumns":
+        """Consecutive rows, without a copy."""
+        part = object.__new__(NumericColumns)
+        vars(part).update(
+            vars(self), _addresses=self._addresses + 8 * start, _start=self._start + start, n=stop - start
+        )
+        vars(part).pop("dense", None)
+        return part
+
+    def _copied(self, rows: Any, n: int) -> np.ndarray:
+        dense = np.ones((self.width, n))
+        for values, shift, out in zip(self._arrays, self._shift, dense[1:]):
+            np.subtract(values[self._start : self._start + self.n][rows], shift, out=out)
+        return dense
+
+    @cached_property
+    def dense(self) -> np.ndarray:
+        """A copy, with a row for each column."""
+        return self._copied(slice(None), self.n)
+
+    def take(self, rows: np.ndarray) -> "NumericColumns":
+        return self.of_matrix(self.dense.take(rows, axis=1) if "dense" in vars(self) else self._copied(rows, len(rows)))
+
+    def _padded(self, by_column: np.ndarray) -> np.ndarray:
+        """Without the first entry of the last axis, and with zeros for the padding."""
+        padded = np.zeros((*by_column.shape[:-1], len(self._addresses)))
+        padded[..., : self.width - 1] = by_column[..., 1:]
+        return padded
+
+    def _per_row(self, values: np.ndarray) -> np.ndarray:
+        if values.shape[-1] != self.n:
+            raise ValueError("There must be a value for each row.")
+        return plain(values)
+
+    def _tile(self) -> np.ndarray:
+        """Its rows start on cache lines, and not all on the same set of them."""
+        shape = len(self._addresses) + 4, kernels.TILE + 8
+        cells = np.empty(shape[0] * shape[1] + 8)
+        return cells[-cells.__array_interface__["data"][0] % 64 // 8 :][: shape[0] * shape[1]].reshape(shape)
+
+    def times(self, coef: np.ndarray, squared: bool = False) -> np.ndarray:
+        """`coef` @ columns, or @ their squares: K by rows."""
+        if len(coef) > _MOST_VECTORS:
+            return coef @ (self.dense**2 if squared else self.dense)
+        out = np.empty((len(coef), self.n))
+        out[:] = coef[:, :1]
+        kernels.add_products(self._addresses, self._shift, self._padded(coef), squared, out)
+        return out
+
+    def sums(self, values: np.ndarray) -> np.ndarray:
+        """`values` @ columns.T: K by columns."""
+        if len(values) > _MOST_VECTORS:
+            return values @ self.dense.T
+        out = np.zeros((len(values), len(self._addresses)))
+        kernels.add_sums(self._addresses, self._shift, self._per_row(values), out)
+        return np.column_stack([values.sum(axis=1), out[:, : self.width - 1]])
+
+    def gram(self, weights: np.ndarray) -> np.ndarray:
+        if self.width > _MOST_COLUMNS:
+            # BLAS halves the work for a matrix with itself.
+            rooted = self.dense * np.sqrt(weights) if weights.min(initial=0) >= 0 else None
+            return (self.dense * weights) @ self.dense.T if rooted is None else rooted @ rooted.T
+        p, gram = len(self._addresses), np.empty((self.width, self.width))
+        sums, upper = np.zeros(p), np.zeros((p, p))
+        kernels.add_gram(self._addresses, self._shift, self._per_row(weights), self._tile(), sums, upper)
+        gram[0, 0], gram[0, 1:], gram[1:, 1:] = (
+            weights.sum(),
+            sums[: self.width - 1],
+            upper[: self.width - 1, : self.width - 1],
+        )
+        return np.where(np.tri(self.width, dtype=bool), gram.T, gram)
+
+    def forms(self, form: np.ndarray) -> np.ndarray:
+        """Each row's x' `form` x, for a symmetric matrix."""
+        if self.width > _MOST_COLUMNS:
+            return np.einsum("ij,ij->j", form @ self.dense, self.dense)
+        upper, out = np.triu(2 * form) - np.diag(np.diag(form)), np.full(self.n, form[0, 0])
+        padded = np.ascontiguousarray(self._padded(self._padded(upper).T).T)
+        kernels.add_forms(self._addresses, self._shift, padded, self._padded(upper[0]), self._tile(), out)
+        return out
+
+    def cell_sums(self, cells: np.ndarray, size: int, weights: np.ndarray) -> np.ndarray:
+        """The weighted sum of each column in each of `size` cells: cells by columns."""
+        out = np.zeros((size, len(self._addresses) + 1))
+        kernels.add_cell_sums(self._addresses, self._shift, cells, self._per_row(weights), out)
+        return out[:, [-1, *range(self.width - 1)]]
