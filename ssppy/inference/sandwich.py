@@ -10,8 +10,11 @@ from scipy import linalg, stats
 from ssppy.errors import FitError, SsppyError
 from ssppy.inference.clusters import ClusterMeat, cluster_meat, semidefinite
 from ssppy.inference.estimate import Estimate, covariance
+from ssppy.likelihoods.binomial import Binomial
+from ssppy.likelihoods.glm import Glm
 from ssppy.likelihoods.model import Model, Response
 from ssppy.likelihoods.pairwise import each_times, outer
+from ssppy.likelihoods.softmax import Softmax
 from ssppy.matrix.block import Block
 from ssppy.matrix.rank import is_well_conditioned
 from ssppy.options import check_choice
@@ -22,6 +25,8 @@ from ssppy.solvers.separation import find_separation
 COV_TYPES = ["nonrobust", "HC0", "HC1", "HC2", "HC3"]
 LEVERAGE_POWERS = {"HC2": 1, "HC3": 2}  # a squared score is divided by (1 - leverage) to this power
 _MOST_SAMPLED_LEVERAGE = 0.95
+_POOLING_LEVERAGES = 0.05, 0.2  # a row's variance is its own up to the first, and the pooled one from the second
+_MOST_POOLED_AWAY = 3  # times the pooled variance, so that a residual far beyond it still counts
 Meat = np.ndarray | ClusterMeat
 
 
@@ -47,6 +52,16 @@ def _leverage(forms: PairForms, block: Block, scores: np.ndarray, curvature: np.
     """Each row's leverage h = curvature · x' bread x; with several predictors, along the row's own score."""
     bent = each_times(curvature, scores)
     return forms.between(block, bent, scores) / (np.sum(scores**2, axis=0) + 1e-300)
+
+
+def _pooled_by_leverage(scores: np.ndarray, pooled: np.ndarray, leverage: np.ndarray) -> np.ndarray:
+    """Scores whose squares move toward the `pooled` variances as the leverage grows.
+
+    A few far rows, or those of a small level, can decide a coefficient. Their own residuals would give its standard
+    error only one or two degrees of freedom.
+    """
+    change = np.maximum(pooled - scores**2, -_MOST_POOLED_AWAY * pooled)
+    return np.copysign(np.sqrt(scores**2 + np.interp(leverage, _POOLING_LEVERAGES, [0, 1]) * change), scores)
 
 
 def meat_of_rows(model: Model, rows: Rows, coef: np.ndarray, inverse: np.ndarray, cov_type: str) -> Meat:
@@ -121,7 +136,13 @@ class Influence:
         bread = covariance(hessian, flat)
         leverage = _leverage(PairForms(sample.basis, bread), sample.block, scores, curvature)
         shrunk = (1 - np.clip(leverage, 0, _MOST_SAMPLED_LEVERAGE)) ** leverage_power
-        return cls(sample, bread, flat, response.weighted(scores) / sampling_weights / np.sqrt(shrunk), room < 1e-5)
+        scores = response.weighted(scores) / sampling_weights / np.sqrt(shrunk)
+        if model.k == 1 and not isinstance(model, Binomial | Softmax) and leverage.max() > _POOLING_LEVERAGES[0]:
+            variances = model.curvature(eta)[0, 0] if isinstance(model, Glm) else 1.0
+            shape = variances * (response.weighted(np.ones(len(sample))) / sampling_weights) ** 2
+            dispersion = sampling_weights @ scores[0] ** 2 / (sampling_weights @ shape + 1e-300)
+            scores = _pooled_by_leverage(scores, dispersion * shape, leverage)
+        return cls(sample, bread, flat, scores, room < 1e-5)
 
     def cov(self, factor: np.ndarray | float = 1.0, other: "Influence | None" = None) -> np.ndarray:
         """The sum over rows of `factor` times this influence times the other's, transposed."""

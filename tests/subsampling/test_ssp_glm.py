@@ -326,3 +326,12 @@ def test_r_spellings_get_the_right_one_suggested():
         ssppy.ssp_glm("y ~ x", simulated(500), **{"n.plt": 50, "n.ssp": 100})
     with pytest.raises(AttributeError, match="Did you mean 'coef_plt'"):
         getattr(ssppy.ssp_glm("y ~ x", simulated(500), 50, 100), "coef.plt")
+
+
+@pytest.mark.parametrize("residual", [0.0, 1.0])
+def test_a_far_row_does_not_set_the_standard_error_by_its_own_residual(residual):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": np.r_[1000, rng.normal(size=20_000)], "y": np.r_[residual, rng.normal(size=20_000)]})
+    fits = ssppy.ssp_glm("y ~ x", data, 1000, 10_000, "gaussian", rng=1), ssppy.ssp_lm("y ~ x", data, 1000, rng=1)
+    for fit in (*fits, fits[0].refine(steps=1)):
+        assert fit.bse["x"] == pytest.approx(1 / np.linalg.norm(data.x), rel=0.15)
