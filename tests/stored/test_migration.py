@@ -42,7 +42,11 @@ IMPROVED = [
     ("quantreg|lq", "refine", 0.06),
     # 0.1.0 worked these out on demand, so a pickle does not hold them, and they get today's estimate of that density.
     ("^quantreg", "cov_plt|cov_ssp", None),
-    ("coreset_lq$", r"fit\(\)", 0.06),
+    # Likewise these, whose sandwich now pools the variance of rows with high leverage.
+    ("glm_prior_weights", "cov_plt|cov_ssp", None),
+    ("glm_tweedie", "size_for", None),
+    ("^glm_(replacement|negative_binomial|tweedie)$|^lm_", "cov_plt|cov_ssp", 0.1),
+    ("coreset_(lq|linear)$", r"fit\(\)", 0.06),
 ]
 
 
