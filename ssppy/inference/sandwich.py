@@ -50,6 +50,7 @@ def meat(
 
 def _leverage(forms: PairForms, block: Block, scores: np.ndarray, curvature: np.ndarray) -> np.ndarray:
     """Each row's leverage h = curvature · x' bread x; with several predictors, along the row's own score."""
+    scores = np.ones_like(scores) if len(scores) == 1 else scores  # a row that is fitted exactly has leverage too
     bent = each_times(curvature, scores)
     return forms.between(block, bent, scores) / (np.sum(scores**2, axis=0) + 1e-300)
 

@@ -335,3 +335,9 @@ def test_a_far_row_does_not_set_the_standard_error_by_its_own_residual(residual)
     fits = ssppy.ssp_glm("y ~ x", data, 1000, 10_000, "gaussian", rng=1), ssppy.ssp_lm("y ~ x", data, 1000, rng=1)
     for fit in (*fits, fits[0].refine(steps=1)):
         assert fit.bse["x"] == pytest.approx(1 / np.linalg.norm(data.x), rel=0.15)
+
+
+def test_a_level_of_one_row_has_the_pooled_standard_error():
+    y = np.r_[0, np.tile([-1.0, 1], 5000)]
+    fit = ssppy.ssp_lm("y ~ g - 1", {"y": y, "g": ["one"] + ["rest"] * 10_000}, 500, rng=1)
+    assert fit.bse.iloc[0] == pytest.approx(1, rel=0.05)
