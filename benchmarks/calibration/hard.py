@@ -88,9 +88,21 @@ def figures(outcomes):
     }
 
 
+def by_method(table):
+    def span(digits):
+        return lambda values: f"{values.min():.{digits}f} to {values.max():.{digits}f}"
+
+    sums = {"setting": "size", "coverage": span(1), "worst": "min", "width": span(2), "joint test": "max"}
+    return table.groupby("method", sort=False).agg(sums).rename(columns={"setting": "cases"}).reset_index()
+
+
 def run(options):
+    rows = []
     for setting in SETTINGS:
         cases = [case for case in cases_of(setting) if re.search(options.only, " ".join([setting, *case]))]
         runs = over_seeds(options, partial(one_run, setting, cases)) if cases else []
-        rows = [{"case": ", ".join(case)} | figures(outcomes) for case, outcomes in zip(cases, zip(*runs))]
-        yield f"{setting}, {options.runs:,} runs", pd.DataFrame(rows)
+        for (method, kind), outcomes in zip(cases, zip(*runs)):
+            rows.append({"setting": setting, "method": method, "response": kind} | figures(outcomes))
+    if rows:
+        yield f"Hard data, {options.runs:,} runs", pd.DataFrame(rows)
+        yield "The same by method", by_method(pd.DataFrame(rows))

@@ -26,7 +26,7 @@ COV_TYPES = ["nonrobust", "HC0", "HC1", "HC2", "HC3"]
 LEVERAGE_POWERS = {"HC2": 1, "HC3": 2}  # a squared score is divided by (1 - leverage) to this power
 _MOST_SAMPLED_LEVERAGE = 0.95
 _POOLING_LEVERAGES = 0.05, 0.2  # a row's variance is its own up to the first, and the pooled one from the second
-_MOST_POOLED_AWAY = 3  # times the pooled variance, so that a residual far beyond it still counts
+_USUAL_SQUARE = 3  # a squared score of up to this many pooled variances is no sign of a larger variance
 Meat = np.ndarray | ClusterMeat
 
 
@@ -59,9 +59,10 @@ def _pooled_by_leverage(scores: np.ndarray, pooled: np.ndarray, leverage: np.nda
     """Scores whose squares move toward the `pooled` variances as the leverage grows.
 
     A few far rows, or those of a small level, can decide a coefficient. Their own residuals would give its standard
-    error only one or two degrees of freedom.
+    error only one or two degrees of freedom. What a square has beyond the usual still counts, as under HC3.
     """
-    change = np.maximum(pooled - scores**2, -_MOST_POOLED_AWAY * pooled)
+    excess = np.maximum(scores**2 - _USUAL_SQUARE * pooled, 0) / (1 - np.minimum(leverage, _MOST_SAMPLED_LEVERAGE))
+    change = pooled + excess - scores**2
     return np.copysign(np.sqrt(scores**2 + np.interp(leverage, _POOLING_LEVERAGES, [0, 1]) * change), scores)
 
 

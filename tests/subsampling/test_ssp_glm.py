@@ -341,3 +341,10 @@ def test_a_level_of_one_row_has_the_pooled_standard_error():
     y = np.r_[0, np.tile([-1.0, 1], 5000)]
     fit = ssppy.ssp_lm("y ~ g - 1", {"y": y, "g": ["one"] + ["rest"] * 10_000}, 500, rng=1)
     assert fit.bse.iloc[0] == pytest.approx(1, rel=0.05)
+
+
+def test_a_far_row_with_a_large_residual_widens_the_interval():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": np.r_[200, rng.normal(size=20_000)], "y": np.r_[50, rng.normal(size=20_000)]})
+    fit = ssppy.ssp_glm("y ~ x", data, 1000, 10_000, "gaussian", rng=1)
+    assert fit.bse["x"] == pytest.approx(50 * 200 / np.sum(data.x**2), rel=0.1)  # as if its variance were 50²
