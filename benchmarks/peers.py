@@ -1,6 +1,7 @@
 """What a Python user would otherwise run: a fit of all rows, from the same frame."""
 
 import importlib.util
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -17,11 +18,11 @@ def _matrix(formula, frame):
     return frame[response].to_numpy(), (x - x.mean(axis=0)) / x.std(axis=0)
 
 
-def _glum(family):
+def _glum(family, drop_missing=True):
     def fit(formula, frame):
         from glum import GeneralizedLinearRegressor
 
-        frame, response = frame.dropna(), formula.partition(" ~")[0]
+        frame, response = frame.dropna() if drop_missing else frame, formula.partition(" ~")[0]
         x = frame.drop(columns=response)
         x = x.astype(dict.fromkeys(x.select_dtypes(exclude="number"), "category"))
         GeneralizedLinearRegressor(family=family, drop_first=True).fit(x, frame[response])
@@ -71,3 +72,20 @@ def fastest(function, formula, frame):
     installed = {name: fit for name, fit in _PEERS.get(function, _LOGISTIC).items() if importlib.util.find_spec(name)}
     times = {name: seconds(lambda fit=fit: fit(formula, frame), 3, 0.5) for name, fit in installed.items()}
     return min(times.items(), key=lambda item: item[1], default=("", np.nan))
+
+
+def _sklearn_unscaled(family, formula, frame):
+    from sklearn import linear_model
+
+    models = {
+        "binomial": linear_model.LogisticRegression(C=np.inf),
+        "poisson": linear_model.PoissonRegressor(alpha=0),
+        "gaussian": linear_model.Ridge(alpha=1e-9, solver="cholesky"),
+    }
+    models[family].fit(frame.drop(columns="y"), frame.y)
+
+
+def exact(family, with_sklearn):
+    """Fits of y on a complete frame's other columns, at default tolerances and without standard errors."""
+    fits = {"glum": _glum(family, drop_missing=False)}
+    return fits | {"sklearn": partial(_sklearn_unscaled, family)} if with_sklearn else fits

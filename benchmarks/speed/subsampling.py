@@ -1,6 +1,5 @@
-"""The subsampling functions on pandas frames, beside the read floor, R and glum."""
+"""The subsampling functions on pandas frames, beside the read floor and R."""
 
-import importlib.util
 import re
 from functools import partial
 
@@ -83,19 +82,6 @@ def _flights(options):
     yield _row(options, "ssp_glm, flights", partial(ssppy.ssp_glm, **sizes), formula, frame, r_call)
 
 
-def _refined(n):
-    frame = _frame("binary", n, 20)
-    times = {"ssp_glm + refine()": seconds(lambda: ssppy.ssp_glm("y ~ .", frame, 1000, 5000, rng=1).refine().bse, 3)}
-    if importlib.util.find_spec("glum"):
-        from glum import GeneralizedLinearRegressor
-
-        x = frame.drop(columns="y")
-        times["glum, without standard errors"] = seconds(
-            lambda: GeneralizedLinearRegressor(family="binomial").fit(x, frame.y), 2, 20
-        )
-    return pd.DataFrame({"case": list(times), "seconds": list(times.values())})
-
-
 def run(options):
     large = int(1e7 * options.scale)
     rows = [
@@ -105,5 +91,3 @@ def run(options):
     ]
     yield "20 columns, sizes 1000 / 5000", pd.DataFrame(rows)
     yield "6 columns, sizes 200 / 600", pd.DataFrame(_numeric(options, 20_000, 6, 200, 600))
-    if re.search(options.only, "refine"):
-        yield f"The full fit of {large:,} rows by 20", _refined(large)
