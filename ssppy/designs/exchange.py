@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg
 
-from ssppy.errors import DataError
 from ssppy.matrix.basis import Basis
 from ssppy.matrix.block import Block
+from ssppy.solvers.damped import inverse
 
 _SHORTLIST = 120  # rows on each side, between which every swap is tried
 
@@ -18,15 +17,8 @@ def log_det(information: np.ndarray) -> float:
 
 
 def inverse_of(information: np.ndarray, ridge: float = 1e-13) -> np.ndarray:
-    if not np.isfinite(information).all():
-        raise DataError("The data holds values so large that their squares overflow. Rescale its columns.")
-    while True:
-        try:
-            damped = information + np.diag(ridge * np.diag(information) + ridge**2)
-            root = linalg.lapack.dtrtri(np.linalg.cholesky(damped), lower=True)[0]
-            return root.T @ root
-        except linalg.LinAlgError:
-            ridge *= 100
+    """A column of zeros gets a large but finite variance."""
+    return inverse(information + ridge**2 * np.eye(len(information)), ridge)
 
 
 @dataclass(frozen=True)

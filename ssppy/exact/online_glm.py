@@ -105,7 +105,7 @@ def joined(model: Model, expansions: Sequence[Expansion], dataset: Dataset | Non
     unit = sum(part.rss for part in parts) / old.level_counts.n if model.has_dispersion else 1.0
     solution = _joint_fit(parts, Passes(model, AllRows(dataset, basis, model)) if dataset else None, unit)
     coef, new = solution.coef, solution.at.extra
-    hessian, rss = (as_dense(new.hessian), new.pearson) if new else (0.0, 0.0)
+    hessian, rss = (as_dense(new.hessian), new.pearson) if new else (np.zeros((basis.design.z_width,) * 2), 0.0)
     for part in parts:
         loss, _, bend = part.at(coef)
         hessian, rss = hessian + part.z_to_u.T @ bend @ part.z_to_u, rss + part.rss + 2 * loss

@@ -52,7 +52,7 @@ class Passes:
 
     def __call__(self, coef: np.ndarray) -> Derivatives:
         at = evaluate(self._model, self._rows, self._mix @ coef, extra=self._extra)
-        sums = RowSums(*at.extra, hessian=at.hessian)
+        sums = RowSums._make([*at.extra, at.hessian])
         sums = sums._replace(information=at.hessian) if self._model.canonical else sums
         with np.errstate(all="ignore"):
             return Derivatives(at.loss, self._mix.T @ at.gradient, self.mixed(at.hessian), at.unit, sums)

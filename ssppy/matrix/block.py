@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy import sparse
 
 from ssppy.compiled import plain
 from ssppy.matrix import kernels
+from ssppy.matrix.crossed import Crossed
 from ssppy.matrix.numeric_columns import NumericColumns
 
 Cells = tuple[np.ndarray, np.ndarray | None]  # each row's cell, and its multiplier
@@ -43,6 +45,12 @@ class Block:
     def width(self) -> int:
         return self._z_width if self.mix is None else self.mix.shape[1]
 
+    @cached_property
+    def _crossed(self) -> Crossed | None:
+        if any(multiplier is not None for _, multiplier in self.cells):
+            return None
+        return Crossed.of([codes for codes, _ in self.cells], [span.stop - span.start for span in self.spans])
+
     def _cells_at(self, rows: Any) -> list[Cells]:
         codes = {id(each): each[rows] for each, _ in self.cells}  # lookups of the same factors share their codes
         return [(codes[id(each)], None if by is None else by[rows]) for each, by in self.cells]
@@ -71,14 +79,22 @@ class Block:
         """W @ coef. For a matrix of coefficients, the result has a row for each of its columns."""
         on_z = np.atleast_2d((coef if self.mix is None else self.mix @ coef).T)
         product = self.numeric.times(on_z[:, : self.numeric.width])
-        for (codes, multiplier), span in zip(self.cells, self.spans):
-            product += _scaled(on_z[:, span].take(codes, axis=-1, mode="clip"), multiplier)
+        if crossed := self._crossed:
+            for values, out in zip(on_z, product):
+                out += crossed.look_up([values[span] for span in self.spans])
+        else:
+            for (codes, multiplier), span in zip(self.cells, self.spans):
+                product += _scaled(on_z[:, span].take(codes, axis=-1, mode="clip"), multiplier)
         return product if coef.ndim == 2 else product[0]
 
     def transposed_times(self, values: np.ndarray) -> np.ndarray:
         """W.T @ values, or W.T @ values.T for several rows of values."""
         each = np.atleast_2d(values)
-        sums = [[_sums(cells, span, row) for row in each] for cells, span in zip(self.cells, self.spans)]
+        if crossed := self._crossed:
+            by_cell = [np.bincount(crossed.codes, row, crossed.size) for row in each]
+            sums = [[crossed.margin(table, a) for table in by_cell] for a in range(len(self.cells))]
+        else:
+            sums = [[_sums(cells, span, row) for row in each] for cells, span in zip(self.cells, self.spans)]
         on_z = np.hstack([self.numeric.sums(each), *sums]).T
         product = on_z if self.mix is None else self.mix.T @ on_z
         return product if values.ndim == 2 else product[:, 0]
@@ -92,22 +108,30 @@ class Block:
         weights = np.ones(len(self)) if weights is None else weights
         gram: Any = self.numeric.gram(weights)
         if self.cells:
-            is_wide = self._z_width > WIDE
+            is_wide, own = self._z_width > WIDE, self._lookup_sums(weights)
             parts: list[list[Any]] = [[gram, *[None] * len(self.cells)] for _ in range(1 + len(self.cells))]
-            for a, ((codes, multiplier), span) in enumerate(zip(self.cells, self.spans), 1):
-                own = _scaled(weights, multiplier)
-                parts[a][0] = self.numeric.cell_sums(codes, span.stop - span.start, own)
-                for b, (other, other_span) in enumerate(zip(self.cells[a - 1 :], self.spans[a - 1 :]), a):
-                    if other[0] is codes:
-                        diagonal = parts[a][0][:, 0] if other[1] is None else _sums(other, span, own)
-                        parts[a][b] = sparse.diags_array(diagonal) if is_wide else np.diag(diagonal)
-                    else:
-                        shape = span.stop - span.start, other_span.stop - other_span.start
-                        parts[a][b] = _pair_sums(codes, other[0], _scaled(own, other[1]), shape)
-                    parts[b][a] = parts[a][b].T
-                parts[0][a] = parts[a][0].T
+            for (a, b), sums in own.items():
+                parts[a + 1][b + 1] = sums if sums.ndim == 2 else (sparse.diags_array if is_wide else np.diag)(sums)
+                parts[b + 1][a + 1] = parts[a + 1][b + 1].T
             gram = sparse.block_array(parts, format="csr") if is_wide else np.block(parts)
         return gram if self.mix is None else mixed(gram, self.mix)
+
+    def _lookup_sums(self, weights: np.ndarray) -> dict[tuple[int, int], Any]:
+        """The cross products of lookup a with lookup b >= a, or with the numeric columns (-1); a diagonal is 1-D."""
+        sums, crossed = {}, self._crossed
+        by_cell = self.numeric.cell_sums(crossed.codes, crossed.size, weights) if crossed else np.empty(0)
+        for a, ((codes, multiplier), span) in enumerate(zip(self.cells, self.spans)):
+            own, size = _scaled(weights, multiplier), span.stop - span.start
+            sums[a, -1] = crossed.margin(by_cell, a) if crossed else self.numeric.cell_sums(codes, size, own)
+            for b, (other, other_span) in enumerate(zip(self.cells[a:], self.spans[a:]), a):
+                if other[0] is codes:
+                    sums[a, b] = sums[a, -1][:, 0] if other[1] is None else _sums(other, span, own)
+                elif crossed:
+                    sums[a, b] = crossed.margin(by_cell[:, 0], a, b)
+                else:
+                    shape = size, other_span.stop - other_span.start
+                    sums[a, b] = _pair_sums(codes, other[0], _scaled(own, other[1]), shape)
+        return sums
 
     def matrix(self) -> np.ndarray:
         """W itself. For few rows, or where the arithmetic that follows costs more."""

@@ -7,10 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, sparse
 
+from ssppy.matrix.numeric_columns import NumericColumns
 from ssppy.sampling.uniforms import RowUniforms
 
 SPARSE_ENTRIES = 8
 _CACHED_ROWS = 16_384  # rows whose sparse matrix stays in the processor's cache
+_CACHED_CELLS = 700_000  # values that are read twice, the second time from the cache
 _SIGN_CELLS = 131_072  # signs unpacked at a time: they must stay in the processor's cache
 _SIGNS = np.array([1.0, -1.0])
 _SIDE = 16
@@ -70,7 +72,7 @@ def count_sketch(rows: ChunkRows, stream: RowUniforms, size: int) -> tuple[np.nd
     """
     # One allocation, which the allocator reuses for the next chunk. Several would be mapped afresh each time.
     scratch = np.empty((3, rows.n))
-    signs, signed, buckets = scratch[0], scratch[1].view(np.int64), scratch[2].view(np.int32)[: rows.n]
+    signs, signed, buckets = scratch[0], scratch[1].view(np.int64), scratch[2].view(np.int64)
     check_weights = rows.uniforms(stream)[:, 0]
     check_weights *= 2.0 * size
     buckets[:] = check_weights  # at first twice the bucket, plus 1 for a minus sign
@@ -83,12 +85,12 @@ def count_sketch(rows: ChunkRows, stream: RowUniforms, size: int) -> tuple[np.nd
         rows.scaled(check_weights),
         rows.scaled(np.tile(_SIGNS, size).take(signed, None, signs, "clip")),
     )
-    # Column by column, so that none is copied. A list of coordinates has the tightest loop for that.
-    matrix = sparse.coo_array((signs, (buckets, np.arange(rows.n, dtype=np.int32))), shape=(size, rows.n))
-    sums, start = np.empty((rows.width, size + 1)), 1 + len(rows.numbers)
-    sums[0, :-1], sums[0, -1] = plus - minus if rows.scale is None else matrix @ np.ones(rows.n), check_weights.sum()
-    for column, out in zip(rows.numbers, sums[1:]):
-        out[:-1], out[-1] = matrix @ column, check_weights @ column
+    columns = NumericColumns(rows.numbers, np.zeros(len(rows.numbers)), rows.n)
+    sums, start = np.zeros((rows.width, size + 1)), columns.width
+    for run in range(0, rows.n, length := max(_CACHED_CELLS // start, 8 * size)):
+        own, part = slice(run, run + length), columns.run(run, min(run + length, rows.n))
+        sums[:start, -1] += part.sums(check_weights[None, own])[0]
+        sums[:start, :-1] += part.cell_sums(buckets[own], size, signs[own]).T
     for cells, multiplier, count in rows.lookups:
         values, weights = (each if multiplier is None else each * multiplier for each in (signs, check_weights))
         places = cells.astype(np.intp) * size + buckets

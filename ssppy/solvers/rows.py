@@ -157,7 +157,7 @@ def stacked_gradient(block: Block, scores: np.ndarray) -> np.ndarray:
     return block.transposed_times(scores).T.ravel()
 
 
-def stacked_gram(block: Block, weights: np.ndarray, symmetric: bool = True) -> np.ndarray:
+def stacked_gram(block: Block, weights: Any, symmetric: bool = True) -> np.ndarray:
     """The sum over rows of kron(weights, x x'), where `weights` is K by K by rows."""
     k = len(weights)
     parts: list[list[Any]] = [[None] * k for _ in range(k)]

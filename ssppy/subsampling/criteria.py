@@ -7,6 +7,7 @@ import numpy as np
 
 from ssppy.likelihoods.model import Model, Response
 from ssppy.matrix.block import Block, Quadratic
+from ssppy.solvers.damped import inverse
 from ssppy.solvers.rows import Sample, predictors, stacked_gram
 from ssppy.subsampling.scores import Measure
 
@@ -19,7 +20,7 @@ _LEAST_RESIDUAL = 0.1
 def inverse_information(model: Model, pilot: Sample, coef: np.ndarray) -> np.ndarray:
     """With a ridge of one row's worth, since a pilot may leave a column aliased or separated."""
     hessian = stacked_gram(pilot.block, pilot.observed.weighted(model.curvature(pilot.eta(coef))))
-    return np.linalg.inv(hessian + np.eye(len(coef)) * (np.diag(hessian).mean() or 1) / len(pilot))
+    return inverse(hessian + np.eye(len(coef)) * (np.diag(hessian).mean() or 1) / len(pilot))
 
 
 def absolute_score(model: Model, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -62,7 +63,7 @@ def _factors_whitened(pilot: Sample) -> np.ndarray:
     for term, columns in zip(design.variables.terms, design.term_columns.values()):
         if design.codings[term]:
             own = slice(columns.start, columns.stop)
-            form[own, own] = np.linalg.inv(pilot.gram[own, own] / pilot.weights.sum() + 1e-6 * form[own, own])
+            form[own, own] = inverse(pilot.gram[own, own] / pilot.weights.sum() + 1e-6 * form[own, own])
     return form
 
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ssppy.designs.exchange import inverse_of
 from ssppy.likelihoods.model import Response
 from ssppy.matrix.block import Block, Quadratic
+from ssppy.solvers import damped
 from ssppy.solvers.rows import Rows, Sample, predictors
 
 _PILOT_STEPS = 6
@@ -54,7 +54,7 @@ class Sensitivity:
 
     def _improved(self, rows: Rows) -> "Sensitivity":
         gram, *response = rows.fold(self._sums)
-        inverse = inverse_of(gram, ridge=1e-10)
+        inverse = damped.inverse(gram + 1e-20 * np.eye(len(gram)), 1e-10)
         improved = replace(self, length=rows.basis.quadratic(inverse))
         if self.coef is None:
             return improved

@@ -1,6 +1,7 @@
 """Arithmetic by look-ups equals arithmetic on the dense matrix."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -31,6 +32,19 @@ def test_products_match_the_dense_matrix(terms, intercept, standardised):
     np.testing.assert_allclose(basis.quadratic(coef @ coef.T)(block), ((w @ coef) ** 2).sum(axis=1), **close)
     pieces = [basis.quadratic()(part) for part in basis.blocks(frame, 17)]
     np.testing.assert_allclose(np.concatenate(pieces), (w**2).sum(axis=1), **close)
+
+
+@pytest.mark.parametrize("terms", ["x + g + h", "g * h + x", "x:g + h", "many + g + x", "many * x + h"])
+def test_crossed_and_sparse_factors_match_the_dense_matrix(terms):
+    rng, n = np.random.default_rng(0), 12_000
+    data = {name: pd.Categorical(rng.integers(size, size=n)) for name, size in [("g", 3), ("h", 5), ("many", 310)]}
+    with open_dataset(f"y ~ {terms}", data | {"x": rng.normal(size=n), "y": np.ones(n)}) as dataset:
+        (frame, x), design = evaluated(dataset), Design.learn(dataset)
+    block, x = Basis.original(design).block(frame), x.to_numpy()
+    coef, values = rng.normal(size=(x.shape[1], 2)), rng.normal(size=(2, n))
+    np.testing.assert_allclose(block.times(coef), (x @ coef).T, atol=1e-9)
+    np.testing.assert_allclose(block.transposed_times(values), (values @ x).T, atol=1e-9)
+    np.testing.assert_allclose(block.gram(values[0]), (x.T * values[0]) @ x, atol=1e-9)
 
 
 @pytest.mark.parametrize("seed", range(3))
