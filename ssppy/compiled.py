@@ -5,6 +5,8 @@ from typing import Any
 
 import numba
 import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 
@@ -39,3 +41,32 @@ def less(typing_context: Any, value: Any, shift: Any) -> Any:
     return numba.float64(value, shift), lambda context, builder, signature, arguments: builder.fsub(
         *arguments, flags=["contract"]
     )
+
+
+@intrinsic
+def prefetch(typing_context: Any, address: Any) -> Any:
+    """Start loading the cache line at `address`, which need not be valid."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = builder.inttoptr(arguments[0], cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [pointer, *map(cgutils.int32_t, (0, 3, 1))])  # to read, into every cache, as data
+
+    return numba.void(address), generate
+
+
+@intrinsic
+def add_four(typing_context: Any, address: Any, values: Any, factor: Any) -> Any:
+    """Add `factor` times a tuple of four doubles to those at `address`, as one vector, which numba would not do."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.VectorType(ir.DoubleType(), 4)
+        vector = factors = kind(None)
+        for at in range(4):
+            vector = builder.insert_element(vector, builder.extract_value(arguments[1], at), cgutils.int32_t(at))
+            factors = builder.insert_element(factors, arguments[2], cgutils.int32_t(at))
+        pointer = builder.inttoptr(arguments[0], kind.as_pointer())
+        builder.store(builder.fadd(builder.load(pointer, align=8), builder.fmul(vector, factors)), pointer, align=8)
+
+    return numba.void(address, values, numba.float64), generate

@@ -63,7 +63,7 @@ def _least_squares(dataset: Dataset, solver: Solver, cov_type: str, call: str) -
         return fit
     # The fit's columns are orthonormal, so the bread is the identity.
     estimate, bread = fit.estimate, np.eye(len(fit.estimate.coef))
-    everything = AllRows(dataset, estimate.basis.premixed(), fit.model)
+    everything = AllRows(dataset, estimate.basis.premixed(if_collinear=True), fit.model)
     meat = meat_of_rows(fit.model, everything, estimate.coef, bread, cov_type)
     estimate = with_sandwich(estimate, bread, meat, cov_type, fit.nobs)
     return replace(fit, estimate=estimate, cov_type=cov_type, df_resid=estimate.cluster_df or fit.df_resid)

@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, sparse
+from scipy import linalg
 
 from ssppy.errors import DataError
 from ssppy.formula.row_keys import combined
+from ssppy.inference.cluster_sums import ClusterSums
 from ssppy.inference.estimate import Estimate
-from ssppy.inference.keyed_sums import KeyedSums, summing_matrix
+from ssppy.inference.keyed_sums import KeyedSums
 from ssppy.likelihoods.model import Model, Response
 from ssppy.likelihoods.pairwise import outer
 from ssppy.matrix.basis import Basis, stacked
@@ -60,9 +61,9 @@ def _count_pairs(block: Block, response: Response) -> KeyedSums:
 
 @dataclass(frozen=True)
 class ClusterScores:
-    """Sums of kron(scores, z) by cluster, in the columns of Z. ``+`` is the fold's merge."""
+    """Sums of kron(scores, z) by cluster, in the columns of Z. ``+`` is the fold's merge, and changes its left side."""
 
-    sums: tuple[KeyedSums, ...]  # by a; or by a, by b and by their pairs
+    sums: tuple[ClusterSums, ...]  # by a; or by a, by b and by their pairs
     of_lone_rows: np.ndarray | float = 0.0  # the meat of the rows that are alone in their pairs, and not in `sums`
 
     @classmethod
@@ -70,14 +71,14 @@ class ClusterScores:
         cls, block: Block, scores: np.ndarray, clusters: Any, repeated: RepeatedPairs | None = None
     ) -> "ClusterScores":
         """`scores` is K by rows, with any weights in it. `clusters` has a row of keys for each way."""
-        sums = tuple(_summed(block, scores, keys) for keys in clusters)
+        sums = tuple(ClusterSums(block, scores, keys) for keys in clusters)
         if len(clusters) == 1:
             return cls(sums)
         pairs = combined(clusters)
         if repeated is None or (is_held := repeated(pairs)).all():
-            return cls((*sums, _summed(block, scores, pairs)))
+            return cls((*sums, ClusterSums(block, scores, pairs)))
         held, lone = np.flatnonzero(is_held), scores * ~is_held
-        by_pair = _summed(block.take(held), scores[:, held], pairs[held])
+        by_pair = ClusterSums(block.take(held), scores[:, held], pairs[held])
         return cls((*sums, by_pair), stacked_gram(replace(block, mix=None), outer(lone, lone)))
 
     def __add__(self, other: "ClusterScores") -> "ClusterScores":
@@ -86,28 +87,12 @@ class ClusterScores:
 
     def meat(self, basis: Basis) -> ClusterMeat:
         """In the working columns of `basis`, whose blocks these sums are of."""
-        tables = [sums.total() for sums in self.sums]
-        counts = tuple(len(table.keys) for table in tables[:2])
+        counts = tuple(sums.count() for sums in self.sums[:2])
         if min(counts) < 2:
             raise DataError("The rows used are all in one cluster, but clustered errors need at least two.")
-        matrix: Any = sum(sign * table.gram() for sign, table in zip((1, 1, -1), tables))
-        k = len(matrix) // basis.design.z_width
-        dense, scattered = np.split(np.arange(len(matrix)), [len(tables[0].dense)])
-        order, mix = np.hstack([dense.reshape(k, -1), scattered.reshape(k, -1)]).ravel(), stacked(basis.mix, k)
-        return ClusterMeat(mix.T @ (mix.T @ (matrix[np.ix_(order, order)] - self.of_lone_rows)).T, counts)
-
-
-def _summed(block: Block, scores: np.ndarray, keys: np.ndarray) -> KeyedSums:
-    """A factor's columns are kept sparse, since most clusters meet few of its levels."""
-    codes, distinct = pd.factorize(keys)
-    summing = [summing_matrix(codes, len(distinct), row) for row in scores]
-    dense = np.array([each @ column for each in summing for column in block.dense])
-    if not block.cells:
-        return KeyedSums.of(distinct, dense)
-    lookups = zip(block.cells, block.spans)
-    indicators = [summing_matrix(cells, span.stop - span.start, by).T for (cells, by), span in lookups]
-    scattered = [each @ levels for each in map(sparse.csr_array, summing) for levels in indicators]
-    return KeyedSums.of(distinct, dense, sparse.hstack(scattered, "csr"))
+        matrix: Any = sum(sign * sums.gram() for sign, sums in zip((1, 1, -1), self.sums)) - self.of_lone_rows
+        mix = stacked(basis.mix, len(matrix) // basis.design.z_width)
+        return ClusterMeat(mix.T @ (mix.T @ matrix).T, counts)
 
 
 def cluster_meat(model: Model, rows: Rows, coef: np.ndarray) -> ClusterMeat:

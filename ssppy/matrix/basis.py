@@ -95,13 +95,19 @@ class Basis:
         """The columns W @ `change`, which is upper triangular."""
         return replace(self, mix=_compact(self.mix @ change), to_original=_compact(self.to_original @ change))
 
-    def premixed(self) -> "Basis":
-        """The same columns, with the numeric ones mixed before they are squared, so that collinear ones keep digits."""
+    def premixed(self, if_collinear: bool = False) -> "Basis":
+        """The same columns, with the numeric ones mixed before they are squared, so that collinear ones keep digits.
+
+        That copies each block. `if_collinear` spares it where at most four digits are at stake.
+        """
         k, mix = 1 + len(self.shift), np.array(as_dense(self.mix))
         rotation = np.eye(k)
         rotation[:, 1 + np.searchsorted(self.design.numeric_columns, self.columns[self.numeric])] = mix[
             :k, self.numeric
         ]
+        scaled = rotation[1:, 1:] / np.linalg.norm(rotation[1:, 1:], axis=1, keepdims=True)
+        if if_collinear and (k == 1 or np.linalg.cond(scaled) < 100):
+            return self
         mix[:k] = np.linalg.solve(rotation, mix[:k])
         return replace(
             self, mix=_compact(mix), rotation=rotation if self.rotation is None else self.rotation @ rotation

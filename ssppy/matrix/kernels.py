@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numba import carray
 
-from ssppy.compiled import doubles_at, kernel, less
+from ssppy.compiled import add_four, doubles_at, kernel, less, prefetch
 
 TILE = 512  # rows; a tile of 20 columns stays near the core's first cache
 
@@ -133,17 +133,24 @@ def _entries(values: Any, j: int) -> Any:
 @kernel
 def add_cell_sums(addresses: Any, shift: Any, cells: Any, weights: Any, out: Any) -> None:
     """out[cell, j] += the sum of w x[j] over the cell's rows, and out[cell, -1] += that of w."""
-    for i in range(len(cells)):
-        out[cells[i], -1] += weights[i]
-    for j in range(0, len(addresses), 4):
-        a, b, c, d = _four(addresses, j, 0, len(cells))
-        sa, sb, sc, sd = _entries(shift, j)
-        for i in range(len(cells)):
-            w, cell = weights[i], np.uintp(cells[i])
-            out[cell, j] += less(a[i], sa) * w
-            out[cell, j + 1] += less(b[i], sb) * w
-            out[cell, j + 2] += less(c[i], sc) * w
-            out[cell, j + 3] += less(d[i], sd) * w
+    # The rows of `out` that a tile meets stay in cache for all columns. Those of the next tile are fetched meanwhile.
+    base, stride = out.ctypes.data, out.strides[0]
+    step = 2 * TILE if out.size > 1 << 16 else 1 << 16
+    for start in range(0, len(cells), step):
+        n = min(step, len(cells) - start)
+        these, w, ahead = cells[start : start + n], weights[start : start + n], cells[start + n : start + 2 * n]
+        n_ahead = len(ahead) if out.size > 1 << 19 else 0
+        for j in range(0, len(addresses), 4):
+            a, b, c, d = _four(addresses, j, start, n)
+            sa, sb, sc, sd = _entries(shift, j)
+            fetched = base + (stride - 8) * j // max(len(addresses) - 4, 1)  # from a row's first entry to its last
+            for i in range(n):
+                if i < n_ahead:
+                    prefetch(fetched + ahead[i] * stride)
+                values = less(a[i], sa), less(b[i], sb), less(c[i], sc), less(d[i], sd)
+                add_four(base + 8 * j + these[i] * stride, values, w[i])
+        for i in range(n):
+            out[np.uintp(these[i]), -1] += w[i]
 
 
 @kernel
@@ -151,3 +158,11 @@ def add_pair_sums(first: Any, second: Any, weights: Any, out: Any) -> None:
     """out[first[i], second[i]] += weights[i]."""
     for i in range(len(weights)):
         out[np.uintp(first[i]), np.uintp(second[i])] += weights[i]
+
+
+@kernel
+def add_rows(cells: Any, rows: Any, out: Any) -> None:
+    """out[cells[i]] += rows[i]."""
+    for i in range(len(cells)):
+        for j in range(out.shape[1]):
+            out[np.uintp(cells[i]), j] += rows[i, j]

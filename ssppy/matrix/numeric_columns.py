@@ -120,6 +120,14 @@ class NumericColumns:
 
     def cell_sums(self, cells: np.ndarray, size: int, weights: np.ndarray) -> np.ndarray:
         """The weighted sum of each column in each of `size` cells: cells by columns."""
-        out = np.zeros((size, len(self._addresses) + 1))
-        kernels.add_cell_sums(self._addresses, self._shift, cells, self._per_row(weights), out)
+        out = np.zeros((size, self.padded_width))
+        self.add_cell_sums(cells, weights, out)
         return out[:, [-1, *range(self.width - 1)]]
+
+    @property
+    def padded_width(self) -> int:
+        return len(self._addresses) + 1
+
+    def add_cell_sums(self, cells: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+        """`out` has `padded_width` columns or more: the numeric ones first, then their padding, and the ones last."""
+        kernels.add_cell_sums(self._addresses, self._shift, cells, self._per_row(weights), out)
