@@ -15,6 +15,7 @@ from ssppy.data.dask_frame import DaskFrame
 from ssppy.data.engines import from_arrow_stream, from_duckdb, from_iterator, from_lazy_frame
 from ssppy.data.scanning import Scan, scan
 from ssppy.data.source import Source
+from ssppy.data.stream import Stream
 from ssppy.data.tables import ArrowTable, DictTable, PandasTable, PolarsTable, Table
 from ssppy.errors import DataError
 
@@ -47,7 +48,8 @@ def as_source(data: Any) -> Source:
     if isinstance(data, Iterator) and not hasattr(data, "readline"):
         return from_iterator(data, _part)
     if isinstance(data, list | tuple) and data and not isinstance(data[0], Mapping) and _in_memory(data[0]):
-        return from_iterator(iter(data), _part)
+        parts = list(data)
+        return Stream("The list", _part(parts[0]).columns, lambda columns: map(_part, parts))
     raise DataError(
         "data must be a pandas, polars or Arrow table, a path, ssppy.scan(...), a Dask frame, a LazyFrame, a DuckDB "
         f"relation, an Arrow dataset or stream, or an iterator of tables, not {_type_name(data)}."
@@ -66,14 +68,16 @@ def _in_memory(data: Any) -> Table | None:
         return DictTable(data)
     if isinstance(data, np.ndarray) and data.ndim == 2:
         names = [f"V{j + 1}" for j in range(data.shape[1])]
-        return PandasTable(pd.DataFrame(data, columns=names, copy=False))
+        return PandasTable(pd.DataFrame(data, columns=names, copy=False), is_shared=True)
     return None
 
 
 def _part(data: Any) -> Table:
     if (table := _in_memory(data)) is None:
         hint = " Put paths in a list." if _is_path(data) else ""
-        raise DataError(f"An iterator as data must give pandas, polars or Arrow tables, not {_type_name(data)}.{hint}")
+        raise DataError(
+            f"An iterator or list as data must give pandas, polars or Arrow tables, not {_type_name(data)}.{hint}"
+        )
     return table
 
 

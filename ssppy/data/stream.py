@@ -29,30 +29,47 @@ class Stream(Source):
     def __init__(self, name: str, columns: Sequence[str], tables: Callable[[list[str]], Iterator[Table]]) -> None:
         self.name, self.columns, self._tables = name, list(columns), tables
         self._announced: list[str] = []
-        self._intake: _Intake | None = None
+        self._intakes: list[_Intake] = []
 
     @contextmanager
     def reading(self, columns: Sequence[str]) -> Iterator[None]:
-        self._announced = list(dict.fromkeys([*self._announced, *columns]))
+        outer, self._announced = self._announced, list(dict.fromkeys([*self._announced, *columns]))
         try:
             yield
         except BaseException:
-            if self._intake and self.known_rows is None:
-                self._intake.abandon()  # a query that is left open blocks its connection
+            self._abandon_unfinished()  # a query that is left open blocks its connection
             raise
+        finally:
+            self._announced = outer
+
+    def _abandon_unfinished(self) -> None:
+        for intake in self._intakes:
+            if not intake.is_finished:
+                intake.abandon()
+        self._intakes = [intake for intake in self._intakes if intake.is_finished]
 
     def _started(self, columns: Sequence[str]) -> "_Intake":
-        if self._intake is None or self._intake.has_failed or not set(columns) <= set(self._intake.columns):
-            wanted = list(dict.fromkeys([*self._announced, *columns]))
-            check_distinct(self.name, self.columns, wanted)
-            self._intake = _Intake(self.name, wanted, self._tables(wanted))
-        return self._intake
+        """The first reading that has all the call's columns. One for further columns does not replace the fit's."""
+        wanted = list(dict.fromkeys([*self._announced, *columns]))
+        for intake in self._intakes:
+            if not intake.has_failed and set(wanted) <= set(intake.columns):
+                return intake
+        check_distinct(self.name, self.columns, wanted)
+        self._abandon_unfinished()
+        self._intakes.append(_Intake(self.name, wanted, self._tables(wanted)))
+        return self._intakes[-1]
 
     def _finished(self, columns: Sequence[str], progress: bool | None) -> "_Intake":
         intake = self._started(columns)
         with progress_bar(progress, "Fetching", None) as advance:
             while rows := intake.advance():
                 advance(rows)
+        if self.known_rows not in (None, intake.spool.rows):
+            self._intakes.remove(intake)
+            raise DataError(
+                f"{self.name} was read again for further columns, and gave {intake.spool.rows:,} rows where the fit "
+                f"had {self.known_rows:,}. Fit again, or pass it as data=."
+            )
         self.known_rows = intake.spool.rows
         return intake
 
@@ -93,7 +110,7 @@ class _Intake:
         self.head: Chunk | None = None
         self.types: dict[str, ColumnType] = {}
         self.late_types: dict[str, ColumnType] = {}  # of the columns that were spooled before they had a value
-        self.has_failed = False
+        self.has_failed = self.is_finished = False
         self._rows = 0
         self._chunks = _chunks_of(name, columns, tables)
 
@@ -105,6 +122,7 @@ class _Intake:
                 if not self._rows:
                     raise DataError(f"{self.name} gave no rows. An iterator or a reader can be read only once.")
                 self.spool.flush()
+                self.is_finished = True
                 return 0
             self._learn_types(chunk)
             chunk = converted(self.types, chunk)

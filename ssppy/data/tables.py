@@ -1,7 +1,8 @@
 """Tables in memory: pandas, polars and Arrow."""
 
+import threading
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -14,13 +15,15 @@ import pyarrow as pa
 from ssppy.data.arrow_columns import clock_of, from_arrow, unusable
 from ssppy.data.chunk import Chunk
 from ssppy.data.columns import Coded, Column
-from ssppy.data.edits import EditCheck
+from ssppy.data.edits import ALWAYS_SUMMED_CELLS, OVERWRITABLE, EditCheck, bit_sum
 from ssppy.data.interleaved import contiguous
 from ssppy.data.readers import Reader, arrow_reader, as_series, series_reader
-from ssppy.data.source import HEAD_ROWS, Loader, Source
+from ssppy.data.source import HEAD_ROWS, Loader, Source, T
 from ssppy.data.table_rows import arrow_rows, as_frame, pandas_rows, polars_values
 from ssppy.data.threads import chunk_rows
 from ssppy.errors import DataError
+
+_COPIES_ON_WRITE = not pd.__version__.startswith("2.")
 
 
 class Table(Source):
@@ -83,10 +86,47 @@ class Table(Source):
 
 
 class PandasTable(Table):
-    def __init__(self, frame: pd.DataFrame) -> None:
+    """`is_shared` says that the frame is a view of the user's NumPy arrays."""
+
+    def __init__(self, frame: pd.DataFrame, is_shared: bool = False) -> None:
         # Under copy-on-write this shields refine() from later edits, at no cost.
         super().__init__(frame.copy(deep=False), frame.columns)
         self._views: dict[int, pd.Series] = {}  # pandas is slow to make one
+        self._is_editable = is_shared or not _COPIES_ON_WRITE
+        self._summed: set[str] = set()  # in the current call
+
+    @contextmanager
+    def reading(self, columns: Sequence[str]) -> Iterator[None]:
+        self._summed = set()
+        with super().reading(columns):
+            yield
+
+    def fold(
+        self,
+        columns: Sequence[str],
+        work: Callable[[Chunk], T],
+        merge: Callable[[T, T], T],
+        label: str = "Reading",
+        progress: bool | None = None,
+    ) -> T:
+        """If the user's edits reach the table, a call's first pass over a column also sums all its cells."""
+        is_sampled = self._is_editable and len(self.table) * len(self.columns) > ALWAYS_SUMMED_CELLS
+        position = {name: j for j, name in enumerate(self.columns)} if is_sampled else {}
+        stored = {name: self._storage(position[name]) for name in set(columns) - self._summed if name in position}
+        stored = {name: values for name, values in stored.items() if isinstance(values, OVERWRITABLE)}
+        totals, lock = Counter[str](), threading.Lock()
+
+        def summing(chunk: Chunk) -> T:
+            result = work(chunk)
+            sums = {name: bit_sum(_cells(values, chunk, name)) for name, values in stored.items()}
+            with lock:
+                totals.update(sums)
+            return result
+
+        total = super().fold(columns, summing if stored else work, merge, label, progress)
+        self._edits.check_totals(totals)
+        self._summed.update(stored)
+        return total
 
     def _reader(self, name: str, position: int) -> Reader:
         return series_reader(name, self._series(position))
@@ -109,6 +149,14 @@ class PandasTable(Table):
         return pandas_rows(self.table, picked.positions())
 
 
+def _cells(stored: Any, chunk: Chunk, name: str) -> Any:
+    """The chunk's rows of a column, as stored. The chunk has plain numbers at hand, and contiguous."""
+    if isinstance(stored, np.ndarray) and stored.dtype.kind in "biuf":
+        return chunk.columns[name]
+    assert isinstance(chunk.rows, range)
+    return stored[chunk.rows.start : chunk.rows.stop]
+
+
 class DictTable(PandasTable):
     """A dict of columns. An entry of another shape than the rest is an error only where it is used."""
 
@@ -124,7 +172,7 @@ class DictTable(PandasTable):
         fitting = {key: data[key] for key, shape in shapes.items() if is_aligned or shape in ((), (n,))}
         columns = {key: as_series(v).array if hasattr(v, "to_pandas") else v for key, v in fitting.items()}
         try:
-            super().__init__(pd.DataFrame(columns if cells else [columns], copy=False))
+            super().__init__(pd.DataFrame(columns if cells else [columns], copy=False), is_shared=True)
         except (ValueError, TypeError) as error:
             raise DataError(f"data is a dict, but not of columns of one length: {error}") from None
         self._misfits = {str(key): shapes[key] for key in data if key not in fitting}
