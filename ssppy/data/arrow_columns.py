@@ -1,5 +1,8 @@
 """From an Arrow array to a column."""
 
+import uuid
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,7 +23,8 @@ def clock_of(stored: pa.DataType) -> Clock | None:
         return Clock(DAY, is_span=False)
     if pa.types.is_timestamp(stored):
         return Clock(1, stored.tz, is_span=False)
-    return Clock(1, is_span=True) if pa.types.is_time(stored) or pa.types.is_duration(stored) else None
+    is_span = pa.types.is_time(stored) or pa.types.is_duration(stored) or stored == pa.month_day_nano_interval()
+    return Clock(1, is_span=True) if is_span else None
 
 
 def from_arrow(name: str, values: pa.Array | pa.ChunkedArray) -> Column:
@@ -37,16 +41,23 @@ def from_arrow(name: str, values: pa.Array | pa.ChunkedArray) -> Column:
         if not values.null_count:
             return values.to_numpy(zero_copy_only=False)
         return Coded(values.cast(pa.int8()).fill_null(-1).to_numpy(), LOGICAL_LEVELS, "logical")
-    if types.is_dictionary(stored) and not types.is_nested(stored.value_type):
+    if types.is_dictionary(stored) and not types.is_nested(
+        getattr(stored.value_type, "storage_type", stored.value_type)
+    ):
         return _from_dictionary(values, "ordered" if stored.ordered else "factor")
     if is_text_type(stored):
         return _from_dictionary(pc.dictionary_encode(values), "text")
+    if getattr(stored, "extension_name", None) == "arrow.uuid":
+        coded = _from_dictionary(pc.dictionary_encode(values.storage), "text")
+        return replace(coded, levels=tuple(str(uuid.UUID(bytes=level)) for level in coded.levels))  # type: ignore[arg-type]
     if types.is_null(stored):
         return np.full(len(values), np.nan)
     if types.is_decimal(stored):
         return _from_decimals(values)
     if types.is_date(stored):
         return values.cast(pa.date32(), safe=False).cast(pa.int32()).to_numpy(zero_copy_only=False)
+    if stored == pa.month_day_nano_interval():
+        return _from_intervals(name, values)
     if clock_of(stored):
         ticks = values.cast(pa.int32() if types.is_time32(stored) else pa.int64())
         return ticks.to_numpy(zero_copy_only=False) / _TICKS_PER_SECOND[stored.unit]
@@ -55,6 +66,16 @@ def from_arrow(name: str, values: pa.Array | pa.ChunkedArray) -> Column:
 
 def unusable(name: str, stored: object) -> DataError:
     return DataError(f"Column {name!r} holds {stored}, but a model needs numbers, text, logicals or dates.")
+
+
+def _from_intervals(name: str, values: pa.Array) -> np.ndarray:
+    """Seconds. DuckDB gives a difference of timestamps as months, days and nanoseconds."""
+    layout = np.dtype([("months", "i4"), ("days", "i4"), ("nanoseconds", "i8")])
+    parts = np.frombuffer(values.buffers()[1] or b"", layout, len(values), values.offset * layout.itemsize)
+    is_valid = values.is_valid().to_numpy(zero_copy_only=False)
+    if parts["months"][is_valid].any():
+        raise DataError(f"Column {name!r} holds intervals of months, which have no fixed length. Convert it to days.")
+    return np.where(is_valid, parts["days"] * float(DAY) + parts["nanoseconds"] / 1e9, np.nan)
 
 
 def _from_decimals(values: pa.Array) -> np.ndarray:

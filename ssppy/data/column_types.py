@@ -24,6 +24,7 @@ class ColumnType:
     kind: Literal["number", "time", "logical", "text", "levels"]  # "levels" are labels other than text
     clock: Clock | None = None  # for "time"
     declared: Coded | None = None  # an empty column with the levels, in their order
+    is_float32: bool = False
 
     @staticmethod
     def of(chunk: Chunk, name: str, with_levels: bool = False) -> "ColumnType":
@@ -32,7 +33,7 @@ class ColumnType:
         if name in chunk.clocks:
             return ColumnType("time", chunk.clocks[name])
         if isinstance(column, np.ndarray):
-            return ColumnType("logical" if column.dtype == bool else "number")
+            return ColumnType("logical" if column.dtype == bool else "number", is_float32=column.dtype == np.float32)
         if column.kind == "logical":
             return ColumnType("logical")
         kind: Literal["text", "levels"] = "text" if all(isinstance(v, str) for v in column.levels) else "levels"
@@ -63,7 +64,7 @@ class ColumnType:
                 raise ValueError
             column = time_labels(column, clock, self.kind == "text")
         if self.kind == "number":
-            return _as_numbers(column)
+            return _narrowed(_as_numbers(column)) if self.is_float32 else _as_numbers(column)
         return _as_logicals(column) if self.kind == "logical" else self._as_labels(as_coded(column))
 
     def _as_labels(self, column: Coded) -> Coded:
@@ -126,6 +127,15 @@ def _as_numbers(column: Column) -> np.ndarray:
         return column.view(np.int8) if column.dtype == bool else column
     column = _used_levels(column)
     return column.look_up([float(level) for level in column.levels], np.nan)  # type: ignore[arg-type]
+
+
+def _narrowed(column: np.ndarray) -> np.ndarray:
+    """Doubles as float32 if that loses nothing, so that a widened 0.1 still equals a typed 0.1."""
+    if column.dtype != float:
+        return column
+    with np.errstate(over="ignore", under="ignore"):
+        narrow = column.astype(np.float32)
+    return narrow if np.array_equal(narrow, column, equal_nan=True) else column
 
 
 def _as_logicals(column: Column) -> Column:

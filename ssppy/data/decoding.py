@@ -16,6 +16,9 @@ def encoding_of(file: File) -> str:
         sample = stream.read(_SAMPLE_BYTES)
     if is_utf8(sample, is_whole=len(sample) < _SAMPLE_BYTES):
         return "utf-8"
+    text, _ = codecs.utf_8_decode(sample, "replace", False)
+    if 2 * text.count("\ufffd") <= len(text) - len(text.encode("ascii", "ignore")):
+        return "utf-8"  # with stray bytes, which fail only a column that has them
     import charset_normalizer  # slow to import
 
     match = charset_normalizer.from_bytes(sample, cp_isolation=["utf_16", "cp1252"], preemptive_behaviour=False).best()

@@ -68,7 +68,7 @@ class File:
             elif suffix == "xz":
                 yield lzma.LZMAFile(stream)  # noqa: SIM115
             else:
-                codec = {"gz": "gzip", "bz2": "bz2", "zst": "zstd", "lz4": "lz4"}.get(suffix)
+                codec = {"gz": "gzip", "gzip": "gzip", "bz2": "bz2", "zst": "zstd", "lz4": "lz4"}.get(suffix)
                 yield pa.input_stream(stream, codec, 1 << 20 if self.store else None)
 
     def _only_member(self, archive: zipfile.ZipFile) -> Any:

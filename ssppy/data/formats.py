@@ -17,6 +17,7 @@ _OTHERS = {
     "rds": ("an R file", "pyreadr.read_r({!r})[None]"),
     **dict.fromkeys(["rda", "rdata"], ("an R file", _R_DATA)),
     **dict.fromkeys(["xlsx", "xlsm", "xlsb", "ods"], ("a spreadsheet", _EXCEL)),
+    **dict.fromkeys(["tar", "tgz"], ("a tar archive", "pandas.read_csv({!r}, compression='tar', chunksize=100_000)")),
     "orc": ("an ORC file", "pyarrow.dataset.dataset({!r}, format='orc')"),
     "avro": ("an Avro file", "polars.read_avro({!r})"),
     "json": ("JSON", "pandas.read_json({!r})"),
@@ -38,7 +39,7 @@ _BY_START = {
 
 
 def format_of(file: File) -> Format:
-    suffix = re.sub(r"\.(gz|bz2|zst|xz|zip)$", "", file.path.lower()).rpartition(".")[2]
+    suffix = re.sub(r"\.(gz|gzip|bz2|zst|xz|zip)$", "", file.path.lower()).rpartition(".")[2]
     if suffix in ("parquet", "parq", "pq"):
         return "Parquet"
     with file.opened() as stream:

@@ -10,6 +10,7 @@ from ssppy.data.columns import DAY, Clock, Coded
 
 _YEAR_FIRST = re.compile(r" *\d{4}([-/. ]\d|\d{4}| *$)")  # 01/02/2024 has two readings
 _TIME_OF_DAY = re.compile(r"\d+:\d\d(:[\d.]+)?")
+_DAYS_AND_TIME = re.compile(r"-?\d+ days?( \+?\d+:\d\d:[\d.]+)?")  # as pandas writes a duration
 _UTC = (None, "UTC", "Etc/UTC", "+00:00")  # a timestamp with no zone is read as UTC
 
 
@@ -33,6 +34,8 @@ def in_unit(values: np.ndarray, own: Clock, wanted: Clock) -> np.ndarray:
 
 def time_value(value: object, clock: Clock) -> float:
     """One date, time or duration, or its ISO 8601 text, in the unit of `clock`. No zone means the clock's."""
+    if clock.is_span and isinstance(value, str) and _DAYS_AND_TIME.fullmatch(value):
+        value = pd.Timedelta(value)
     if isinstance(value, np.timedelta64 | datetime.timedelta):
         return pd.Timedelta(value).total_seconds() / clock.seconds
     if isinstance(value, datetime.time) or (isinstance(value, str) and _TIME_OF_DAY.fullmatch(value)):
@@ -53,7 +56,7 @@ def as_instant(text: str, tz: str | None = None) -> pd.Timestamp:
     """R's as.Date() and as.POSIXct(), of a constant."""
     if not _YEAR_FIRST.match(text):
         raise ValueError(f"{text!r} is not a date in ISO 8601, such as 2024-01-31")
-    return pd.Timestamp(text, tz=tz or None)
+    return pd.Timestamp(text, tz=tz) if tz else pd.Timestamp(text)
 
 
 def time_labels(column: np.ndarray, clock: Clock, as_text: bool) -> Coded:

@@ -80,6 +80,10 @@ class Spelling:
 
     def _numbers(self, cells: pa.Array) -> pa.Array:
         cells = pc.replace_substring(cells, "−", "-")
+        if pc.any(pc.or_(pc.ends_with(cells, ")"), pc.ends_with(cells, "-"))).as_py():
+            # (3.5) and 3.5- are negative. Without a decimal mark they may be labels, such as the age group 65-.
+            amount = rf"(\d[\d.,]*[{self.dec}]\d+)" if self.dec else r"(\d+\.(?:\d\d?|\d{4,}))"
+            cells = pc.replace_substring_regex(cells, rf"^(?:\({amount}\)|{amount}-)$", r"-\1\2")
         if self.dec:
             marks = f"[{_other(self.dec)} '’\u00a0\u202f]"
             grouped = pc.match_substring_regex(cells, rf"^[-+]?[1-9]\d{{0,2}}({marks}\d{{3}})+([{self.dec}]\d*)?$")
@@ -150,12 +154,12 @@ def _other(dec: str) -> str:
 
 def decimal_mark(rows: Sequence[Sequence[str]], sep: str) -> str | None:
     """The mark of most columns, among cells that have one reading: 1,5 or 1.234,5, but not 1,234."""
-    votes = Counter[str]()
+    votes, columns = Counter[str](), [[cell.strip("(-)") for cell in cells] for cells in zip(*rows)]
     # In a file of commas, a quoted "1,2" may also list two codes.
     doubtful = re.compile(TWO_READINGS + (r"|[1-9]\d?,[1-9]\d?" if sep == "," else ""))
     for dec in ".,":
         number = re.compile(rf"[-+−]?([\d {_other(dec)}]*[{dec}]\d+([eE][-+]?\d+)?|\d+([{_other(dec)}]\d{{3}}){{2,}})")
-        for cells in zip(*rows):
+        for cells in columns:
             votes[dec] += any(number.fullmatch(cell) and not doubtful.fullmatch(cell) for cell in cells)
     return None if votes["."] == votes[","] else max(votes, key=votes.__getitem__)
 

@@ -128,9 +128,17 @@ def _find_separator(lines: list[str], dec: str | None) -> str:
         alike = [row.cells for row in rows if len(row.cells) == width]
         if 3 * len(alike) >= len(rows):
             values[sep] = sum(looks_like(cell) != "text" for cells in alike[-20:] for cell in cells)
-    if any(count for sep, count in values.items() if sep != " "):
+    if any(count for sep, count in values.items() if sep != " ") or _is_one_column_with_spaces(lines):
         values.pop(" ", None)  # Spaces also occur inside cells.
     return max(values, key=values.__getitem__, default="\t")
+
+
+def _is_one_column_with_spaces(lines: list[str]) -> bool:
+    """One name over cells such as 2024-01-31 13:45 or New York, and not over R's row names and a column."""
+    header, *body = [line.strip() for line in lines[:_SAMPLE_ROWS] if line.strip()] or [""]
+    if looks_like(header) != "text" or len(_split([header], " ")[0].cells) != 1:
+        return False
+    return all(looks_like(line) in ("date", "timestamp") or re.search(r"\d+ days? |^[^\d\"]+$", line) for line in body)
 
 
 def _fits(cells: list[str], width: int) -> bool:
