@@ -8,6 +8,7 @@ import dataclasses
 import datetime
 import decimal
 import math
+import uuid
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -36,6 +37,7 @@ _VALUES: dict[str, tuple[Any, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "range": (range, lambda span: [span.start, span.stop, span.step], lambda ends: range(*ends)),
     "bytes": (bytes, bytes.hex, bytes.fromhex),
     "decimal": (decimal.Decimal, str, decimal.Decimal),
+    "uuid": (uuid.UUID, str, uuid.UUID),
     "timestamp": (datetime.datetime, lambda instant: instant.isoformat(), pd.Timestamp),
     "date": (datetime.date, datetime.date.isoformat, datetime.date.fromisoformat),
     "time": (datetime.time, datetime.time.isoformat, datetime.time.fromisoformat),

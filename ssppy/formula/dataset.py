@@ -134,7 +134,11 @@ def _types(variables: Variables, head: Chunk) -> dict[str, ColumnType]:
     with np.errstate(all="ignore"):
         factors = [label for label in coded if getattr(variables.nodes[label].evaluate(head), "kind", "") == "factor"]
     with_levels = set(variables.columns(factors))
-    return {name: ColumnType.of(head, name, name in with_levels) for name in head.columns}
+    types = {name: ColumnType.of(head, name, name in with_levels) for name in head.columns}
+    # A cluster variable, or one removed with -, needs no levels even if it is ordered.
+    computed = [label for label, node in variables.nodes.items() if not isinstance(node, Named)]
+    in_use = set(variables.columns(coded + computed))
+    return {name: own if name in in_use else replace(own, declared=None) for name, own in types.items()}
 
 
 def _checked(contrasts: Mapping[str, Any] | None, variables: Variables) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import datetime as dt
 import pickle
 import unicodedata
+import uuid
 from decimal import Decimal
 
 import numpy as np
@@ -17,7 +18,8 @@ from numpy.testing import assert_allclose
 import ssppy
 from ssppy import DataError
 from ssppy import mr_regression as exact
-from tests.data.reading import values, whole
+from ssppy.data.dispatch import as_source
+from tests.data.reading import chunks_of, values, whole
 
 DAYS = pd.Timestamp("2024-03-01") + pd.to_timedelta(np.arange(40), "D")  # daylight saving starts among them
 Y = 10 + np.arange(40) / 10
@@ -242,3 +244,65 @@ def test_formula_and_data_swapped(data):
     ):
         with pytest.raises(ssppy.SsppyError, match="swapped"):
             call(data, "y~log(d/2)*z")
+
+
+@pytest.mark.parametrize("kind", ["float", "int8", "bool", "object", "Int64", "category", "datetime64[s]"])
+def test_one_edited_cell_of_a_large_table_is_noticed(kind):
+    """Two calls that cut the rows into other chunks agree until then."""
+    codes = pd.Series(np.arange(1_200_000) % 2)
+    column = (codes.map({0: "a", 1: "b"}) if kind == "object" else codes).astype(kind)
+    column = column.array.copy() if kind in ("Int64", "category") else column.to_numpy(copy=True)
+    source = as_source({"v": column})
+    for rows in (100_000, 77_777):
+        with ssppy.settings(chunk_rows=rows):
+            chunks_of(source)
+    source.table["v"].array[1001] = column[1001] = column[0]
+    with pytest.raises(DataError, match="'v' has changed"):
+        chunks_of(source)
+
+
+@pytest.mark.parametrize("dtype", ["string[pyarrow]", "int64[pyarrow]"])
+def test_an_edit_of_a_large_column_that_arrow_backs_is_noticed(dtype):
+    source = as_source({"v": pd.Series(np.arange(1_200_000) % 2).astype("int64[pyarrow]").astype(dtype)})
+    chunks_of(source)
+    column = source.table["v"].array
+    column[1001] = column[0]
+    with pytest.raises(DataError, match="'v' has changed"):
+        chunks_of(source)
+
+
+@pytest.mark.parametrize("term", ["I(r <= 0.1)", "I(r == 0.2)", "factor(r)"])
+def test_float32_values_mean_the_same_once_widened(term):
+    frame = pd.DataFrame({"r": np.resize(np.float32([0.1, 0.2, 0.3]), 40), "y": Y})
+    fit = ssppy.glm(f"y ~ {term}", frame)
+    for new in (frame.astype(float), {"r": np.resize([0.1, 0.2, 0.3], 40)}):
+        assert_allclose(fit.predict(new), fit.predict())
+
+
+@pytest.mark.parametrize("times", [TIMES["zoned"], DAYS - DAYS[3] + pd.Timedelta("5h")])
+def test_times_as_pandas_spells_them(times, tmp_path):
+    fit = ssppy.glm("y ~ t", {"t": times, "y": Y})
+    pd.DataFrame({"t": times}).to_csv(tmp_path / "new.csv", index=False)
+    for new in ({"t": times.astype(str)}, tmp_path / "new.csv"):
+        assert_allclose(fit.predict(new), fit.predict())
+
+
+def test_a_typed_time_with_an_offset():
+    assert ssppy.glm("y ~ 1", {"t": TIMES["zoned"], "y": Y}, subset="t < '2024-03-04T06:00+01:00'").N == 3
+
+
+@pytest.mark.skipif(not hasattr(pa, "uuid"), reason="pyarrow 18 brought the type")
+def test_uuids_are_text():
+    ids = [uuid.UUID(int=1), None, uuid.UUID(int=2)]
+    column = pa.array([one and one.bytes for one in ids], pa.binary(16)).cast(pa.uuid())
+    assert values(pa.table({"id": column})) == {"id": [one and str(one) for one in ids]}
+
+
+def test_pandas_intervals_in_arrow_are_refused_by_name():
+    with pytest.raises(DataError, match="Column 'band' holds"):
+        values(pa.table(pd.DataFrame({"band": pd.cut(Y, 3)})))
+
+
+@pytest.mark.parametrize("name", ["आयु", "น้ำหนัก", unicodedata.normalize("NFD", "Größe")])
+def test_a_name_with_combining_marks(name):
+    assert ssppy.glm(f"y ~ log({name})", {name: Y, "y": np.log(Y)}).coef.iloc[1] == pytest.approx(1)

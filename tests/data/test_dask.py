@@ -156,3 +156,14 @@ def test_a_worker_killed_in_mid_fit_leaves_the_fit_unchanged(client, tmp_path):
     assert len(visits.read_text()) > 3
     np.testing.assert_array_equal(fit.index, expected.index)
     pd.testing.assert_series_equal(fit.coef, expected.coef, rtol=1e-8)
+
+
+def test_a_users_function_runs_on_the_workers(client):
+    frame, here = pd.DataFrame({"x": np.arange(400.0), "y": np.sin(np.arange(400.0))}), 3.0
+
+    def soften(x):
+        return np.log(x + here)
+
+    fit = ssppy.glm("y ~ soften(x)", dd.from_pandas(frame, npartitions=4))
+    np.testing.assert_allclose(fit.coef, np.polyfit(soften(frame.x), frame.y, 1)[::-1])
+    np.testing.assert_allclose(fit.predict(), fit.predict(frame))

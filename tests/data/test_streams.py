@@ -173,3 +173,41 @@ def test_a_query_that_fails_after_many_rows_gives_no_fit():
     for data in (lazy, query):
         with ssppy.settings(chunk_rows=10_000), pytest.raises(DataError, match="cannot be read"):
             whole(data)
+
+
+GROUPED = LINE.assign(h=["u", "v"] * 1500)
+
+
+def test_asking_an_iterator_for_another_column_leaves_the_fit_whole():
+    fit = ssppy.ssp_glm("y ~ x", iter([GROUPED]), 100, 300, "gaussian", rng=1)
+    with pytest.raises(DataError, match="data="):
+        fit.marginal_effects(by="h")
+    pd.testing.assert_series_equal(fit.refine().coef, ssppy.glm("y ~ x", LINE).coef)
+
+
+def test_a_list_of_tables_gives_another_column():
+    effects = [ssppy.glm("y ~ x", data).marginal_effects(by="h") for data in (GROUPED, [GROUPED[:9], GROUPED[9:]])]
+    pd.testing.assert_frame_equal(*effects)
+
+
+def test_running_a_query_for_another_column_leaves_the_fit_its_rows():
+    fit = ssppy.glm("y ~ x", duckdb.sql("select random() x, random() y, range % 2 h from range(500)"))
+    before = fit.evaluate()
+    assert len(fit.marginal_effects(by="h")) == 2
+    pd.testing.assert_series_equal(fit.evaluate(), before)
+
+
+def test_a_query_whose_table_has_grown_gives_no_further_column():
+    connection = duckdb.connect()
+    connection.sql("create table t as select random() x, random() y, range % 2 h from range(500)")
+    fit = ssppy.glm("y ~ x", connection.sql("from t"))
+    connection.sql("insert into t from t")
+    with pytest.raises(DataError, match="1,000 rows where the fit had 500"):
+        fit.marginal_effects(by="h")
+
+
+def test_duckdb_intervals_are_seconds():
+    query = "select t::timestamp - timestamp '2024-01-01' d from (values ('2024-01-03 01:00:00.5'), (null)) v(t)"
+    assert values(duckdb.sql(query)) == {"d": [49 * 3600 + 0.5, None]}
+    with pytest.raises(DataError, match="'d' holds intervals of months"):
+        values(duckdb.sql("select interval 1 month d"))

@@ -365,3 +365,34 @@ def test_a_full_temporary_folder_is_explained(saved, monkeypatch):
 @pytest.mark.parametrize("cells", [("01/02/1970", "13/01/1970"), ("2/1/1970", "1/13/1970")])
 def test_a_day_after_the_12th_settles_dates_with_slashes(saved, cells):
     assert values(saved("t,x\n" + "".join(f"{cell},1\n" for cell in cells)))["t"] == [31, 12]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("x\n1970-01-01 01:00:00\n1970-01-02 00:00:01\n", [3600, 86401]),
+        ("x\nNew York\nBoston\nLos Angeles\nSan Jose\n", ["New York", "Boston", "Los Angeles", "San Jose"]),
+        ('x,y\n(3.5),1\n2,2\n0.25-,3\n"(1,200.50)",4\n', [-3.5, 2, -0.25, -1200.5]),
+        ("x;y\n(3,5);1\n1.200,5-;2\n", [-3.5, -1200.5]),
+    ],
+)
+def test_a_lone_column_with_spaces_and_accountants_negatives(saved, text, expected):
+    assert values(saved(text))["x"] == expected
+
+
+@pytest.mark.parametrize("cell", ["(1.200)", "1.200-", "65-", "(1)"])
+def test_a_doubtful_negative_is_refused(saved, cell):
+    with pytest.raises(DataError, match="column 'x'"):
+        values(saved(f"x;y\n{cell};1\n900;2\n"))
+
+
+def test_a_stray_byte_in_an_unused_column_leaves_utf8_labels_alone(saved):
+    cities = (["Köln"] + ["Bonn"] * 19) * 30
+    text = "g,note\n" + "".join(f"{city},plain note\n" for city in cities)
+    assert values(saved(text.encode() + b"Bonn,caf\xe9\n"), ["g"]) == {"g": [*cities, "Bonn"]}
+
+
+def test_other_suffixes_of_archives(saved):
+    assert values(saved(gzip.compress(CLEAN.encode()), "d.csv.gzip")) == EXPECTED
+    with pytest.raises(DataError, match="a tar archive. Read it with"):
+        values(saved(gzip.compress(bytes(512)), "d.tar.gz"))

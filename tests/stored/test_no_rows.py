@@ -111,3 +111,11 @@ def test_parts_that_lack_levels_merge_as_before_saving(order, table):
     for more in (table, table.astype({"g": object})):
         loaded = ssppy.load(io.BytesIO(to_bytes(first, rows=False)))
         pd.testing.assert_series_equal(loaded.update(more).coef, first.update(more).coef)
+
+
+@pytest.mark.parametrize(("formula", "cluster"), [("y ~ x", "note"), ("y ~ x - note", None)])
+def test_ordered_ids_outside_the_model_are_not_saved(formula, cluster, table):
+    table = table.assign(note=pd.Categorical(table["note"], ordered=True))
+    fit = ssppy.glm(formula, table, cluster=cluster)
+    assert b"secret" not in contents(fit)[0]
+    np.testing.assert_allclose(fit.predict(table), fit.predict())

@@ -6,6 +6,7 @@ import json
 import pickle
 import subprocess
 import sys
+import uuid
 
 import numpy as np
 import pandas as pd
@@ -129,3 +130,9 @@ def test_files_are_small():
     data = {"g": np.arange(6000) % levels, "x": rng.normal(size=6000), "y": rng.normal(size=6000)}
     # Three triangular matrices, and a covariance that is diagonal in the working columns.
     assert len(to_bytes(ssppy.glm("y ~ x + factor(g)", data), rows=False)) < 1.6 * 8 * levels**2
+
+
+def test_levels_that_are_uuids():
+    table = pd.DataFrame({"g": pd.Categorical([uuid.UUID(int=j % 3) for j in range(9)]), "y": np.arange(9.0)})
+    fit = ssppy.glm("y ~ g", table)
+    np.testing.assert_array_equal(reloaded(fit, rows=False).predict(table), fit.predict())
