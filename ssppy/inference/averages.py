@@ -136,12 +136,20 @@ def delta_method(
 
 
 def _breaks_aliasing(estimate: Estimate, directions: np.ndarray, gram: np.ndarray) -> np.ndarray:
-    """Whether each direction moves an aliased column otherwise than the other columns say, as into an empty cell."""
+    """Whether each direction changes an aliased column by other than what the kept columns imply.
+
+    It does if it needs an empty cell of an interaction. Aliased columns of terms that it leaves alone are ignored.
+    """
     basis, mix = estimate.basis, as_dense(_unrotated_mix(estimate.basis))
-    aliased = np.delete(basis.design.expansion(), basis.columns, axis=1)
+    expansion = basis.design.expansion()
+    moved = directions @ expansion
+    of_term = np.abs(moved)  # each column's becomes the largest in its term
+    for columns in basis.design.term_columns.values():
+        of_term[:, columns] = of_term[:, columns].max(axis=1, keepdims=True, initial=0)
+    aliased, moved, of_term = (np.delete(each, basis.columns, axis=1) for each in (expansion, moved, of_term))
     implied = directions @ mix @ damped.solve(mix.T @ gram @ mix, mix.T @ gram @ aliased)
-    moved, size = directions @ aliased, np.abs(directions).max(axis=1, keepdims=True)
-    return ((np.abs(moved) > 1e-12 * size) & (np.abs(moved - implied) > 1e-5 * np.abs(moved))).any(axis=1)
+    is_changed = of_term > 1e-12 * np.abs(directions).max(axis=1, keepdims=True)
+    return (is_changed & (np.abs(moved - implied) > 1e-5 * np.abs(moved) + 1e-8 * of_term)).any(axis=1)
 
 
 def _unrotated_mix(basis: Basis) -> Any:

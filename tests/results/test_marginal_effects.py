@@ -78,3 +78,11 @@ def test_jumps_have_no_slope_and_missing_coefficients_no_effect():
     assert effects["k"] == pytest.approx(coef["k"] + coef.iloc[3] * np.mean(np.sign(data.k - 2) + 1) / 2)
     assert np.isnan(effects["twice"])
     assert effects.iloc[-1] == pytest.approx(coef.iloc[-1])
+
+
+@pytest.mark.parametrize(("empty", "lacking"), [("av", "bcd"), ("au", "bcd"), ("bv", "b"), ("cu", "c"), ("dv", "d")])
+def test_a_contrast_that_needs_any_empty_cell_is_nan(empty, lacking):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"g": rng.choice(list("abcd"), 400), "h": rng.choice(list("uv"), 400), "y": rng.random(400)})
+    fit = ssppy.glm("y ~ g * h", data[data.g + data.h != empty])
+    assert fit.marginal_effects("g").estimate.isna().tolist() == [level in lacking for level in "bcd"]
