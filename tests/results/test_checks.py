@@ -104,3 +104,21 @@ def test_odds_ratios():
     table = fit.tidy(0.1, exponentiate=True)
     np.testing.assert_allclose(table[["conf_low", "conf_high"]], np.exp(fit.conf_int(0.1)))
     np.testing.assert_allclose(table[["estimate", "p_value"]].T, [np.exp(fit.coef), fit.pvalues])
+
+
+def test_plots_where_the_baseline_has_no_events():
+    data = simulated(3000).assign(g=np.repeat(list("abc"), [300, 300, 2400]), y=lambda d: d.y * (d.g != "a"))
+    fit = ssppy.glm("y ~ g + x", data, "binomial")
+    drawn = fit.plot("effect", x="g").axes[0].containers[0][0].get_ydata().astype(float)
+    assert drawn[1:] == pytest.approx([fit.predict(data.assign(g=level)).mean() for level in "bc"])
+    assert fit.plot().axes[0].get_yticklabels()[0].get_text() == "g[T.b] (not estimable)"
+    pyplot.close("all")
+
+
+@pytest.mark.parametrize(("formula", "cluster"), [("y ~ x + far + factor(id)", None), ("y ~ x + far", "id %% 3")])
+def test_a_slopes_unit_follows_its_column_alone(formula, cluster):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(4000, 3)) * [1, 1, 500] + [0, 0, 1e6], columns=["y", "x", "far"])
+    panel = ssppy.glm(formula, data.assign(id=np.arange(4000) % 300), cluster=cluster).plot().axes[0]
+    assert [label.get_text() for label in panel.get_yticklabels()[:2]] == ["x", "far (per 1,000)"]
+    pyplot.close("all")

@@ -1,18 +1,17 @@
 """The coefficients with their intervals, on a scale at which they can be compared."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import linalg
 
 from ssppy.inference.estimate import Estimate
-from ssppy.matrix.block import as_dense
-from ssppy.results.plots.figure import MOST_CURVES, new_figure, plain
+from ssppy.results.plots.figure import MOST_CURVES, new_figure, plain, shortened
 from ssppy.results.plots.sample import Scatter
+from ssppy.solvers.damped import DampedInverse
 
 _MOST_ROWS = 40
-_LONGEST_LABEL = 45
 
 
 def coefficient_figure(tidy: pd.DataFrame, alpha: float, estimate: Estimate, scatter: Scatter | None = None) -> Any:
@@ -30,7 +29,8 @@ def coefficient_figure(tidy: pd.DataFrame, alpha: float, estimate: Estimate, sca
         heights = np.arange(len(shown)) + (position - (len(parts) - 1) / 2) * 0.7 / len(parts)
         centre, low, high = (part[name].to_numpy()[shown] * units for name in ("estimate", "conf_low", "conf_high"))
         panel.errorbar(centre, heights, xerr=np.abs([centre - low, high - centre]), fmt="o", ms=4, label=plain(key))
-    panel.set_yticks(range(len(shown)), [_label(design.names[at], unit) for at, unit in zip(shown, units)])
+    statuses = [min(of_outputs) for of_outputs in estimate.status.reshape(-1, len(design.names)).T[shown].tolist()]
+    panel.set_yticks(range(len(shown)), list(map(_label, [design.names[at] for at in shown], units, statuses)))
     panel.set(ylim=(len(shown) - 0.5, -0.5), title=f"Coefficients with {100 * (1 - alpha):g}% intervals")
     panel.axvline(0, color="0.6", linewidth=0.8, zorder=0)
     panel.grid(axis="y", color="0.93")
@@ -46,9 +46,10 @@ def coefficient_figure(tidy: pd.DataFrame, alpha: float, estimate: Estimate, sca
     return figure
 
 
-def _label(name: str, unit: float) -> str:
-    name = name if len(name) <= _LONGEST_LABEL else f"{name[:20]}…{name[21 - _LONGEST_LABEL :]}"
-    return plain(name if unit == 1 else f"{name} (per {unit:,g})")
+def _label(name: str, unit: float, status: str) -> str:
+    """`status` says why a coefficient has no estimate."""
+    note = status or (f"per {unit:,g}" if unit != 1 else "")
+    return plain(f"{shortened(name)} ({note})" if note else shortened(name))
 
 
 def _shown(terms: list[range], sizes: np.ndarray) -> np.ndarray:
@@ -63,18 +64,20 @@ def _units(estimate: Estimate, shown: np.ndarray) -> np.ndarray:
 
     The inverse covariance is about proportional to X'X, so it gives those deviations without the data.
     """
-    design, units = estimate.basis.design, np.ones(len(shown))
-    columns = np.union1d(shown, [0] if design.variables.intercept else shown)
-    columns = columns[estimate.std_errors[columns] > 0]
+    design, units, working = estimate.basis.design, np.ones(len(shown)), estimate.stacked_working_cov()
+    if working is not None:  # a sandwich is far from proportional to it, and may be singular
+        estimate = replace(estimate, cov=working)
+    columns = np.flatnonzero(estimate.std_errors[: len(design.names)] > 0)
     if not (design.variables.intercept and len(columns) > 1 and columns[0] == 0):
         # Without a constant to compare with, the slopes' standard errors are brought to one size.
         se = estimate.std_errors[shown]
         spreads = dict(zip(shown, np.nanmedian(se) / se / 2)) if (se > 0).any() else {}
     else:
-        scaled = as_dense(estimate.to_original[columns]) / estimate.std_errors[columns, None]
-        products = linalg.pinvh(scaled @ estimate.cov @ scaled.T) / np.outer(*[estimate.std_errors[columns]] * 2)
+        wanted = np.flatnonzero(np.isin(columns, [0, *shown]))
+        identity = np.equal.outer(np.arange(len(columns)), wanted).astype(float)
+        products = DampedInverse(estimate.original_cov()[np.ix_(columns, columns)], 1e-15).solve(identity)[wanted]
         variances = np.diag(products) / products[0, 0] - (products[0] / products[0, 0]) ** 2
-        spreads = dict(zip(columns, np.sqrt(np.maximum(variances, 0))))
+        spreads = dict(zip(columns[wanted], np.sqrt(np.maximum(variances, 0))))
     for term, own in zip(design.variables.terms, design.term_columns.values()):
         known = [spreads[at] for at in own if 0 < spreads.get(at, 0) < np.inf]
         if known and not set(term) <= set(design.levels) and not 0.1 < 2 * max(known) < 3.2:

@@ -16,7 +16,7 @@ from ssppy.inference.marginal_effects import chosen_variables, outputs_of
 from ssppy.likelihoods.glm import Glm
 from ssppy.likelihoods.model import Model
 from ssppy.likelihoods.softmax import Softmax
-from ssppy.results.plots.figure import MOST_CURVES, label_curves, new_figure, plain
+from ssppy.results.plots.figure import MOST_CURVES, label_curves, new_figure, plain, shortened
 from ssppy.results.plots.sample import uniform_rows
 
 _ROWS = 20_000  # averaged over
@@ -39,9 +39,11 @@ def effect_figure(estimate: Estimate, model: Model, dataset: Dataset, quantile: 
         places, frames = _along_number(frame, column) if column else _along_levels(averager, focal, frame)
         weights = np.ones(len(frame)) if frame.weights is None else frame.weights
         sums = Sums.joined([averager.means(each, averager.basis.block(each), weights) for each in frames])
-        # Only the move away from the rows as they are has to be estimable.
-        sums = sums._replace(directions=sums.directions - averager.basis.block(frame).transposed_times(weights))
-        means, se = delta_method(estimate, sums, weights.sum(), averager.gram(frame) if estimate.has_aliased else None)
+        # A mean is known if its own predictors are estimable, or else their change from those of the rows as they are.
+        changes = sums._replace(directions=sums.directions - averager.basis.block(frame).transposed_times(weights))
+        gram = averager.gram(frame) if estimate.has_aliased else None
+        direct, by_change = (delta_method(estimate, each, weights.sum(), gram) for each in (sums, changes))
+        means, se = np.fmax(direct, by_change)
         lower, upper = _limits(model, means, quantile * se)
     figure, (panel,) = new_figure(1, 7, 4.5)
     curves = list(zip((outputs_of(model) or [None])[:MOST_CURVES], means.T, lower.T, upper.T))
@@ -52,8 +54,13 @@ def effect_figure(estimate: Estimate, model: Model, dataset: Dataset, quantile: 
         else:
             spots = np.arange(len(places)) + (position - (len(curves) - 1) / 2) * 0.5 / len(curves)
             panel.errorbar(spots, mean, np.abs([mean - low, high - mean]), fmt="o", ms=4, label=plain(name))
-            is_crowded = sum(len(str(level)) + 2 for level in places) > 70
-            panel.set_xticks(range(len(places)), map(plain, places), rotation=90 * is_crowded)
+    if not column:
+        labels = [shortened(level, 21) for level in places]
+        is_crowded = (max(map(len, labels)) + 2) * len(labels) > 70
+        panel.set_xticks(range(len(labels)), map(plain, labels), rotation=90 * is_crowded)
+        panel.set_xlim(-0.5, len(labels) - 0.5)
+    elif column in frame.chunk.clocks:
+        panel.tick_params(axis="x", labelrotation=45)
     name, response = plain(column or focal.name), plain(averager.design.variables.response)
     some = not column and len(places) < len(focal.levels or ())
     what = f"probability of each {response}" if isinstance(model, Softmax) else response

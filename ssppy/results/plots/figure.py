@@ -4,6 +4,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 MOST_CURVES = 10  # matplotlib has ten colours
+_LONGEST_LABEL = 45
 
 
 def new_figure(n_panels: int, width: float, height: float) -> tuple[Any, Any]:
@@ -23,6 +24,12 @@ def new_figure(n_panels: int, width: float, height: float) -> tuple[Any, Any]:
 def plain(text: Any) -> str:
     """Keep matplotlib from reading a user's $ as mathematics."""
     return str(text).replace("$", r"\$")
+
+
+def shortened(label: Any, longest: int = _LONGEST_LABEL) -> str:
+    """Without its middle, if it would crowd out the plot."""
+    text, half = str(label), longest // 2
+    return text if len(text) <= longest else f"{text[:half]}…{text[-half:]}"
 
 
 def label_curves(panel: Any, title: str, outputs: Sequence[Hashable] | None) -> None:
