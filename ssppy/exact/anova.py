@@ -1,4 +1,4 @@
-"""anova."""
+"""Likelihood-ratio and F tests of nested exact fits."""
 
 from dataclasses import replace
 from itertools import pairwise
@@ -8,8 +8,9 @@ import pandas as pd
 from scipy import stats
 
 from ssppy.errors import SsppyError
-from ssppy.exact.nesting import is_nested
+from ssppy.exact.nesting import Nesting, find_nesting
 from ssppy.exact.result import ExactFit
+from ssppy.inference.wald import wald
 from ssppy.likelihoods.glm import NegativeBinomial
 from ssppy.likelihoods.model import Model
 from ssppy.options import check_choice, public
@@ -32,7 +33,8 @@ def anova(*fits: Fit, test: str | None = None) -> pd.DataFrame:
     -------
     pandas.DataFrame
         A row for each fit, labelled by its formula: df_resid, deviance, aic, and the test's df, statistic and
-        p_value, which are NaN in the first row.
+        p_value, which are NaN in the first row. That test takes the rows as independent, so clustered fits also get
+        p_value_clustered, from the Wald test of the same hypothesis with the larger fit's covariance.
 
     Examples
     --------
@@ -46,9 +48,11 @@ def anova(*fits: Fit, test: str | None = None) -> pd.DataFrame:
         raise SsppyError("anova() compares two or more fits. For a test of each term of one fit, call fit.anova().")
     found = [fit._statistics() for fit in fits]
     exact = [fit for fit in fits if isinstance(fit, ExactFit)]
+    clustered = [np.nan]
     for position, pair in enumerate(pairwise(exact), 1):
         smaller, larger = sorted(pair, key=lambda fit: fit._statistics().rank)
-        _require_nested(smaller, larger, f"Fits {position} and {position + 1}")
+        nesting = _require_nested(smaller, larger, f"Fits {position} and {position + 1}")
+        clustered.append(_clustered_p_value(larger, nesting))
     largest = max(exact, key=lambda fit: fit._statistics().rank)
     default = "F" if largest.model.has_dispersion else "Chisq"
     is_f = check_choice("test", default if test is None else test, ["F", "Chisq", "LRT"]) == "F"
@@ -65,7 +69,15 @@ def anova(*fits: Fit, test: str | None = None) -> pd.DataFrame:
         p_value = stats.chi2.sf(statistic * (np.abs(df) if is_f else 1), np.abs(df))
     columns = {"df_resid": [each.df_resid for each in found], "deviance": [each.deviance for each in found]}
     tests = {"aic": [fit.aic for fit in fits], "df": df, "statistic": statistic, "p_value": p_value}
+    if any(fit.n_clusters for fit in fits):
+        tests["p_value_clustered"] = clustered
     return pd.DataFrame(columns | tests, pd.Index([fit.formula for fit in fits], name="model"))
+
+
+def _clustered_p_value(larger: ExactFit, nesting: Nesting) -> float:
+    if not larger.n_clusters or (tested := nesting.hypotheses(larger.model.k)) is None:
+        return np.nan
+    return wald(larger.estimate, tested.estimable(larger.estimate.flat), larger.df_resid, leverage=0.0).p_value
 
 
 def _estimates_theta(model: Model) -> bool:
@@ -76,7 +88,7 @@ def _family(model: Model) -> Model:
     return replace(model, theta=1.0, theta_se=None) if _estimates_theta(model) else model  # type: ignore[call-arg]
 
 
-def _require_nested(smaller: ExactFit, larger: ExactFit, which: str) -> None:
+def _require_nested(smaller: ExactFit, larger: ExactFit, which: str) -> Nesting:
     small, large = smaller._statistics(), larger._statistics()
     if small.fingerprint.n != large.fingerprint.n:
         raise SsppyError(
@@ -92,10 +104,11 @@ def _require_nested(smaller: ExactFit, larger: ExactFit, which: str) -> None:
         )
     worse = 2 * (small.llf - large.llf) if _estimates_theta(larger.model) else large.deviance - small.deviance
     spreads = smaller._spreads() | larger._spreads()
-    if worse > 1e-7 * small.deviance + 1e-12 * np.nan_to_num(small.null_deviance) or not is_nested(
-        smaller.estimate.basis, larger.estimate.basis, spreads, larger.dataset
+    if worse > 1e-7 * small.deviance + 1e-12 * np.nan_to_num(small.null_deviance) or not (
+        nesting := find_nesting(smaller.estimate.basis, larger.estimate.basis, spreads, larger.dataset)
     ):
         raise SsppyError(
             f"{which} are not nested: {smaller.formula!r} is not a special case of {larger.formula!r}. "
             "Compare their aic."
         )
+    return nesting

@@ -12,6 +12,7 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import linalg
 
 from ssppy.data.chunk import Chunk
 from ssppy.data.columns import Coded, Column, as_coded
@@ -21,8 +22,11 @@ from ssppy.exact.variance_check import picking_rows
 from ssppy.formula.dataset import Dataset
 from ssppy.formula.frame import Frame, Variables
 from ssppy.formula.nodes import Call, Node
+from ssppy.inference.wald import Hypotheses
 from ssppy.matrix.basis import Basis
+from ssppy.matrix.block import Block
 from ssppy.matrix.design import Design
+from ssppy.matrix.rank import is_well_conditioned
 from ssppy.records import record
 from ssppy.solvers.damped import DampedInverse
 
@@ -49,20 +53,42 @@ def spreads_of(variables: Variables, rows: Chunk) -> dict[str, Spread]:
     return spreads
 
 
-def is_nested(smaller: Basis, larger: Basis, spreads: dict[str, Spread], dataset: Dataset | None) -> bool:
-    """`dataset` is the larger model's, if it is at hand."""
+class Nesting(NamedTuple):
+    """Two models' columns on the same rows."""
+
+    smaller: Block
+    larger: Block
+    offset: np.ndarray  # the smaller model's less the larger one's
+
+    def hypotheses(self, k: int) -> Hypotheses | None:
+        """What the smaller model says of the larger one's coefficients, for `k` predictors.
+
+        It is None if these rows do not tell all the larger model's columns apart.
+        """
+        gram, width = self.larger.gram(), self.smaller.width
+        if not is_well_conditioned(gram):
+            return None
+        batches = np.split(np.eye(width), range(64, width, 64), axis=1)
+        cross = np.hstack([self.larger.transposed_times(self.smaller.times(columns)) for columns in batches])
+        coef = linalg.solve(gram, np.column_stack([cross, self.larger.transposed_times(self.offset)]), assume_a="pos")
+        matrix = linalg.qr(coef[:, :-1])[0][:, width:].T
+        return Hypotheses(np.kron(np.eye(k), matrix), np.tile(matrix @ coef[:, -1], k))
+
+
+def find_nesting(smaller: Basis, larger: Basis, spreads: dict[str, Spread], dataset: Dataset | None) -> Nesting | None:
+    """None if the models are not nested. `dataset` is the larger model's, if it is at hand."""
     designs = smaller.design, larger.design
     n = max(_LEAST_ROWS, _ROWS_PER_COLUMN * len(larger))
     with suppress(SsppyError):  # a function may refuse a made-up value
-        if _spans(smaller, larger, _made_up_rows(designs, spreads, n)):
-            return True
+        if nesting := _nesting_on(smaller, larger, _made_up_rows(designs, spreads, n)):
+            return nesting
     own = smaller.design.variables
     labels = [*own.predictors, *own.offsets]
     if dataset is None or not set(own.columns(labels)) <= set(dataset.source.columns):
-        return False
+        return None
     nodes = dataset.variables.nodes | {f"(smaller) {label}": own.nodes[label] for label in labels}
     with replace(dataset, variables=replace(dataset.variables, nodes=nodes)).reading() as both:
-        return _spans(smaller, larger, Chunk.concatenate(both.fold(picking_rows(both, n), add)))
+        return _nesting_on(smaller, larger, Chunk.concatenate(both.fold(picking_rows(both, n), add)))
 
 
 def _frame(design: Design, rows: Chunk) -> Frame:
@@ -85,10 +111,10 @@ def _usable(design: Design, rows: Chunk) -> Chunk:
 
 
 @np.errstate(all="ignore")
-def _spans(smaller: Basis, larger: Basis, rows: Chunk) -> bool:
+def _nesting_on(smaller: Basis, larger: Basis, rows: Chunk) -> Nesting | None:
     rows = _usable(smaller.design, _usable(larger.design, rows))
     if len(rows) <= len(larger):
-        return False
+        return None
     frames = [_frame(basis.design, rows) for basis in (smaller, larger)]
     offsets = [sum(frame[v] for v in each.design.variables.offsets) for each, frame in zip((smaller, larger), frames)]
     own, block = smaller.block(frames[0]), larger.block(frames[1])
@@ -99,7 +125,7 @@ def _spans(smaller: Basis, larger: Basis, rows: Chunk) -> bool:
     for _ in range(3):  # iterative refinement
         residuals = residuals - block.times(inverse.solve(block.transposed_times(residuals)))
     size = np.linalg.norm(targets, axis=1) + np.array([0, 1e-6 * np.linalg.norm(offsets[1])])
-    return bool(np.all(np.linalg.norm(residuals, axis=1) <= 1e-6 * size))
+    return Nesting(own, block, targets[1]) if np.all(np.linalg.norm(residuals, axis=1) <= 1e-6 * size) else None
 
 
 def _constants(value: Any) -> Iterator[Any]:

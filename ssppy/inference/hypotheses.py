@@ -50,8 +50,8 @@ class Tests:
 
         use_f = self.df_resid is not None if use_f is None else use_f
         df_denom = None if not use_f else np.inf if self.df_resid is None else self.df_resid
-        if term := self._term_named(hypotheses):
-            test = self._of_term(term, df_denom)
+        if terms := self._terms_named(hypotheses):
+            test = self._of_terms(terms, df_denom)
         else:
             test = self._of_equations(*read_constraints(hypotheses, self.names), df_denom)
         if not test.df:
@@ -71,29 +71,36 @@ class Tests:
         return result
 
     def anova(self) -> pd.DataFrame:
-        tests = [self._of_term(term, self.df_resid) for term in self._terms]
+        tests = [self._of_terms([term], self.df_resid) for term in self._terms]
         return pd.DataFrame(tests, pd.Index(list(map(":".join, self._terms)), name="term"), list(WaldTest._fields))
 
     @property
     def _terms(self) -> tuple[Term, ...]:
         return self.estimate.basis.design.variables.terms
 
-    def _term_named(self, text: Any) -> Term | None:
-        """A coefficient's name goes first. A term's variables may come in any order, and with any spaces."""
+    def _terms_named(self, given: Any) -> list[Term]:
+        """The terms of one name or a list. It is empty for other hypotheses, such as coefficients' names alone."""
+        texts = [given] if isinstance(given, str) else given
+        if not isinstance(texts, list | tuple) or not all(isinstance(text, str) for text in texts):
+            return []
+        terms = [term for text in texts if (term := self._term_named(text))]
+        is_coefficient = [text.strip() in self.names for text in texts]
+        return terms if len(terms) == len(texts) and not all(is_coefficient) else []
+
+    def _term_named(self, text: str) -> Term | None:
+        """A term's variables may come in any order, and with any spaces."""
 
         def parts(name: str) -> list[str]:
             return sorted(re.sub(r"[\s`]", "", name).replace('"', "'").split(":"))
 
-        if not isinstance(text, str) or text.strip() in self.names:
-            return None
         exact = [term for term in self._terms if ":".join(term) == text]
         return next(iter(exact or [term for term in self._terms if parts(":".join(term)) == parts(text)]), None)
 
-    def _of_term(self, term: Term, df_denom: float | None) -> WaldTest:
-        """Type II: given every other term, and as if the terms that contain this one were 0."""
-        containing = [other for other in self._terms if set(term) < set(other)]
-        tested, assumed = self._all_zero([term, *containing]), self._all_zero(containing) if containing else None
-        return wald(self.estimate, tested, df_denom, self._leverage([term]), assumed)
+    def _of_terms(self, terms: list[Term], df_denom: float | None) -> WaldTest:
+        """Type II: given every other term, and as if the terms that contain one of these were 0."""
+        containing = [other for other in self._terms if other not in terms and any(set(t) < set(other) for t in terms)]
+        tested, assumed = self._all_zero([*terms, *containing]), self._all_zero(containing) if containing else None
+        return wald(self.estimate, tested, df_denom, self._leverage(terms), assumed)
 
     def _all_zero(self, terms: Iterable[Term]) -> Hypotheses:
         """What is estimable of the hypothesis that these terms are 0, for every class or quantile."""

@@ -24,6 +24,7 @@ from ssppy.options import check_choice, check_flag, public
 from ssppy.records import STORED_WITH_ROWS, record
 from ssppy.results.abridged import abridged, listed
 from ssppy.results.likelihood import LikelihoodMembers
+from ssppy.results.maketables_plugin import MaketablesMembers, prefer_plugin
 from ssppy.results.plots.kinds import fit_figure
 from ssppy.results.predict import Prediction, for_averages, for_prediction
 from ssppy.results.result import Result
@@ -41,7 +42,6 @@ _COVARIANCES = {
     "cluster": "clustered",
     "unknown": "of a type that the stored fit does not record",
 }
-_MAKETABLES_NAMES = {"r2": "rsquared", "adj_r2": "rsquared_adj", "rmse": "sigma", "ll": "llf", "se_type": "cov_type"}
 _WHY_MISSING = {
     ALIASED: "Aliased, since earlier columns determine them in the rows used",
     NOT_ESTIMABLE: "Not estimable, since they tend to infinity in the rows used, as for a level with no events",
@@ -50,7 +50,7 @@ _WHY_MISSING = {
 
 @record("fit")
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Fit(LikelihoodMembers, Result):
+class Fit(LikelihoodMembers, MaketablesMembers, Result):
     """A fitted model: coefficients, their covariance, tests and predictions.
 
     Attributes
@@ -141,6 +141,7 @@ class Fit(LikelihoodMembers, Result):
 
     @property
     def params(self) -> Any:
+        prefer_plugin()
         return self.coef
 
     @property
@@ -235,7 +236,7 @@ class Fit(LikelihoodMembers, Result):
         Parameters
         ----------
         r_matrix : str, list of str, array or tuple
-            A term such as ``"carrier"``, or hypotheses as for `t_test`.
+            A term such as ``"carrier"``, a list of terms, or hypotheses as for `t_test`.
         use_f : bool, optional
             Whether the statistic is F or chi-squared. By default it is F if the fit has `df_resid`.
         scalar : bool
@@ -432,15 +433,5 @@ class Fit(LikelihoodMembers, Result):
         return Summary(self.title, sections, notes)
 
     @property
-    def __maketables_coef_table__(self) -> pd.DataFrame:
-        table = self.tidy().set_axis(["b", "se", "t", "p", "ci95l", "ci95u"], axis=1)
-        return table.set_axis(pd.Index(self._flat_names(), name="Coefficient"))
-
-    @property
     def endog_names(self) -> str:
         return str(self.design.variables.response)
-
-    __maketables_depvar__ = endog_names
-
-    def __maketables_stat__(self, key: str) -> Any:
-        return getattr(self, _MAKETABLES_NAMES.get(key, key), None)

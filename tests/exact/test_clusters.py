@@ -109,3 +109,27 @@ def test_a_missing_key_drops_its_row_and_predict_needs_no_key():
 def test_bad_clusters_are_refused(arguments, message):
     with pytest.raises(ssppy.SsppyError, match=message):
         ssppy.glm("y ~ x", DATA, **arguments)
+
+
+@pytest.mark.parametrize(
+    ("smaller", "larger", "hypotheses"),
+    [
+        ("count ~ x", "count ~ x * g", ["g", "x:g"]),
+        ("count ~ x", "count ~ poly(x, 3)", "`poly(x, 3)[2]` = 0, `poly(x, 3)[3]` = 0"),
+        ("count ~ g + offset(0.2 * x)", "count ~ g + x", "x = 0.2"),
+    ],
+)
+def test_anova_of_clustered_fits_adds_the_wald_test(smaller, larger, hypotheses):
+    fits = [ssppy.glm(formula, DATA, "poisson", cluster="firm") for formula in (smaller, larger)]
+    assert ssppy.anova(*fits).p_value_clustered.iloc[1] == pytest.approx(fits[1].wald_test(hypotheses).pvalue)
+
+
+def test_a_list_of_terms_is_tested_together():
+    options = {"cov_type": "cluster", "cov_kwds": {"groups": DATA.firm}, "use_t": True}
+    theirs = smf.ols("y ~ x * g", DATA).fit(**options).f_test("g[T.b], g[T.c], x:g[T.b], x:g[T.c]")
+    assert ssppy.glm("y ~ x * g", DATA, cluster="firm").wald_test(["g", "g:x"]).pvalue == pytest.approx(theirs.pvalue)
+
+
+def test_maketables_names_the_clusters():
+    table = pytest.importorskip("maketables").ETable([ssppy.glm("y ~ x", DATA, cluster=["firm", "year"])]).df
+    assert all(text in table.to_string() for text in ("by: firm+year", "40 and 25", "AIC", "R²"))

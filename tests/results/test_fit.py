@@ -149,6 +149,7 @@ def test_a_partial_refinement_can_go_on(pair):
 
 def test_maketables_reads_a_fit(pair):
     fits = [pair[0], CALLS["softmax"](simulated(), rng=1).part("car")]
-    table = pytest.importorskip("maketables").ETable(fits, model_stats=["N", "aic", "se_type"]).df.to_string()
+    table = pytest.importorskip("maketables").ETable(fits).df.to_string()
     assert all(text in table for text in (f"{fits[0].coef['x']:.3f}", f"{fits[1].coef['x']:.3f}", "20,000", "kind"))
     assert all(text in table for text in ("nonrobust", "HC2", f"{fits[0].aic:,.0f}"[:5]))
+    assert "x (car)" in pytest.importorskip("maketables").ETable([CALLS["softmax"](simulated(), rng=1)]).df.to_string()
