@@ -55,17 +55,26 @@ def from_arrow(name: str, values: pa.Array | pa.ChunkedArray) -> Column:
     if types.is_decimal(stored):
         return _from_decimals(values)
     if types.is_date(stored):
-        return values.cast(pa.date32(), safe=False).cast(pa.int32()).to_numpy(zero_copy_only=False)
+        days = values.cast(pa.date32(), safe=False).cast(pa.int32()).to_numpy(zero_copy_only=False)
+        return _with_infinities(days, 2**31 - 1)
     if stored == pa.month_day_nano_interval():
         return _from_intervals(name, values)
     if clock_of(stored):
         ticks = values.cast(pa.int32() if types.is_time32(stored) else pa.int64())
-        return ticks.to_numpy(zero_copy_only=False) / _TICKS_PER_SECOND[stored.unit]
+        seconds = ticks.to_numpy(zero_copy_only=False) / _TICKS_PER_SECOND[stored.unit]
+        return _with_infinities(seconds, 2**63 / 1e6) if stored.unit == "us" else seconds
     raise unusable(name, stored)
 
 
 def unusable(name: str, stored: object) -> DataError:
     return DataError(f"Column {name!r} holds {stored}, but a model needs numbers, text, logicals or dates.")
+
+
+def _with_infinities(times: np.ndarray, largest: float) -> np.ndarray:
+    """DuckDB stores the times 'infinity' and '-infinity' as the type's largest number and its negative."""
+    if np.fmax.reduce(times, initial=0) < largest and np.fmin.reduce(times, initial=0) > -largest:
+        return times
+    return np.where(np.abs(times) >= largest, np.copysign(np.inf, times), times)
 
 
 def _from_intervals(name: str, values: pa.Array) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from ssppy.data.chunk import Chunk
-from ssppy.data.columns import LOGICAL_LEVELS, Clock, Coded, Column, as_coded
+from ssppy.data.columns import LOGICAL_LEVELS, Clock, Coded, Column, LevelKind, as_coded, sort_key
 from ssppy.data.time_units import have_one_unit, in_unit, time_labels, time_value
 from ssppy.errors import DataError
 from ssppy.records import record
@@ -55,6 +55,16 @@ class ColumnType:
         """Whether a number of one means what the same number of the other does."""
         return have_one_unit(self.clock, other.clock) if self.clock and other.clock else self.clock is other.clock
 
+    def ranks_as(self, other: "ColumnType") -> bool:
+        """Whether < means the same in both for the levels that they share. Plain text ranks alphabetically."""
+        orders = [
+            own.declared.levels for own in (self, other) if own.declared is not None and own.declared.kind == "ordered"
+        ]
+        if len(orders) == 1 and self.kind == other.kind == "text":
+            orders.append(tuple(sorted(orders[0], key=sort_key)))
+        shared = set(orders[0]).intersection(*orders) if orders else set()
+        return len({tuple(level for level in order if level in shared) for order in orders}) <= 1
+
     def convert(self, column: Column, clock: Clock | None) -> Column:
         """`clock` is the column's own. Raise ValueError where no conversion keeps the meaning."""
         if self.clock:
@@ -74,8 +84,9 @@ class ColumnType:
             known = () if self.declared is None else self.declared.levels
             if not set(_used_levels(column).levels) <= set(known):
                 raise ValueError("the number 1 could stand for '1', '01' or '1.0'")
-        if self.declared is None:
-            return column
+        if self.declared is None:  # an order that the fit did not have would change comparisons and contrasts
+            unordered: LevelKind = "text" if self.kind == "text" else "sorted"
+            return replace(column, kind=unordered) if column.kind == "ordered" else column
         levels, kind = self.declared.levels, self.declared.kind
         if self.kind == "levels":  # as in R, the text "2" is the level 2
             by_spelling: dict[Hashable, Hashable] = {str(level): level for level in levels}

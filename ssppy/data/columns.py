@@ -81,7 +81,7 @@ class Clock(NamedTuple):
 
     def to_pandas(self, values: np.ndarray) -> Any:
         microseconds = np.rint(values * (self.seconds * 1e6))
-        ticks = np.where(np.isnan(microseconds), -(2.0**63), microseconds).astype(np.int64)  # the least is NaT
+        ticks = np.where(np.isfinite(microseconds), microseconds, -(2.0**63)).astype(np.int64)  # the least is NaT
         if self.is_span:
             return ticks.view("m8[us]")
         return pd.array(ticks.view("M8[us]")).tz_localize("UTC").tz_convert(self.zone)

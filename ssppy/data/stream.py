@@ -82,7 +82,7 @@ class Stream(Source):
         while (intake.head is None or not intake.types.keys() >= set(columns)) and intake.advance():
             pass
         assert intake.head is not None
-        head = converted(intake.late_types, intake.head)
+        head = _in_types(intake.late_types, intake.head)
         return replace(head, columns={name: head.columns[name] for name in columns})
 
     def fold(
@@ -125,7 +125,7 @@ class _Intake:
                 self.is_finished = True
                 return 0
             self._learn_types(chunk)
-            chunk = converted(self.types, chunk)
+            chunk = _in_types(self.types, chunk)
             if self.head is None:
                 self.head = chunk.take(np.arange(min(len(chunk), HEAD_ROWS)))
             self.spool.append(chunk)
@@ -166,4 +166,10 @@ def _chunks_of(name: str, columns: list[str], tables: Iterator[Table]) -> Genera
 
 
 def _typed(types: dict[str, ColumnType], load: Loader) -> Chunk:
-    return converted(types, load())
+    return _in_types(types, load())
+
+
+def _in_types(types: dict[str, ColumnType], chunk: Chunk) -> Chunk:
+    """An ordered column keeps its own table's order, which `types` does not hold."""
+    ordered = {name for name, column in chunk.columns.items() if getattr(column, "kind", None) == "ordered"}
+    return converted({name: own for name, own in types.items() if name not in ordered}, chunk)

@@ -10,6 +10,7 @@ import pandas as pd
 from ssppy.data.columns import Clock
 from ssppy.errors import DataError, FormulaError
 from ssppy.formula.frame import Variables
+from ssppy.formula.nodes import Named
 from ssppy.formula.python_objects import PythonObject
 
 
@@ -29,6 +30,12 @@ def require_same_model(left: Variables, right: Variables) -> None:
     for label in filter(None, [left.response, *left.predictors, *left.offsets]):
         if left.shapes[label] != right.shapes[label]:
             raise FormulaError(f"{label} is a {left.shapes[label]} in one, and a {right.shapes[label]} in the other.")
+        for name in [] if isinstance(left.nodes[label], Named) else left.columns([label]):
+            if name in left.types and name in right.types and not left.types[name].ranks_as(right.types[name]):
+                raise DataError(
+                    f"Column {name!r} has its levels in another order in each, so {label} may mean something else in "
+                    "each. Use first.update(more_data), which keeps the first's order."
+                )
         if not _same(left.nodes[label], right.nodes[label]):
             raise FormulaError(
                 f"{label} was learned from each part's own rows, so it means something else in each. "

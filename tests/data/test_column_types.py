@@ -306,3 +306,22 @@ def test_pandas_intervals_in_arrow_are_refused_by_name():
 @pytest.mark.parametrize("name", ["आयु", "น้ำหนัก", unicodedata.normalize("NFD", "Größe")])
 def test_a_name_with_combining_marks(name):
     assert ssppy.glm(f"y ~ log({name})", {name: Y, "y": np.log(Y)}).coef.iloc[1] == pytest.approx(1)
+
+
+def test_an_order_that_the_fit_did_not_have_changes_nothing():
+    text = pd.DataFrame({"g": np.resize(list("abc"), 40), "y": Y})
+    ranked = text.assign(g=pd.Categorical(text.g, list("cba"), ordered=True))
+    for formula in ("y ~ g", "y ~ I(g > 'a')"):
+        fit = ssppy.glm(formula, text)
+        assert_allclose(fit.predict(ranked), fit.predict())
+        pd.testing.assert_series_equal(fit.update(ranked).coef, fit.coef)
+    with pytest.raises(DataError, match="'g' has its levels in another order"):
+        fit + ssppy.glm(formula, ranked)
+    assert list(ssppy.glm("y ~ g", iter([ranked, ranked])).coef.index) == ["Intercept", "g[.L]", "g[.Q]"]
+
+
+def test_partition_keys_that_differ_stay_apart(tmp_path):
+    for key in ("01", "1"):
+        (tmp_path / f"k={key}").mkdir()
+        pd.DataFrame({"y": [1.0]}).to_parquet(tmp_path / f"k={key}" / "d.parquet")
+    assert sorted(values(tmp_path)["k"]) == ["01", "1"]

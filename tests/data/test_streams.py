@@ -211,3 +211,9 @@ def test_duckdb_intervals_are_seconds():
     assert values(duckdb.sql(query)) == {"d": [49 * 3600 + 0.5, None]}
     with pytest.raises(DataError, match="'d' holds intervals of months"):
         values(duckdb.sql("select interval 1 month d"))
+
+
+@pytest.mark.parametrize(("kind", "day"), [("date", 1), ("timestamp", 86400)])
+def test_an_open_ended_time_is_infinite(kind, day):
+    query = f"select t::{kind} t from (values ('1970-01-02'), ('infinity'), ('-infinity'), (null)) v(t)"
+    assert values(duckdb.sql(query)) == {"t": [day, np.inf, -np.inf, None]}

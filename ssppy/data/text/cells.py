@@ -203,4 +203,6 @@ def typed_labels(labels: Sequence[str | None]) -> pa.Array:
     held = spelling.type_of(Counter(filter(None, labels)))
     if held is None or held == "text" or not spelling.can_read(cells, held):
         return cells
-    return spelling.values(cells, held)
+    values = spelling.values(cells, held)
+    is_merging = len(values.drop_null().unique()) < len(cells.filter(values.is_valid()).unique())  # as of 01 and 1
+    return cells if is_merging else values
