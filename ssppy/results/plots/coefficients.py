@@ -1,12 +1,13 @@
 """The coefficients with their intervals, on a scale at which they can be compared."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import linalg
 
 from ssppy.inference.estimate import Estimate
+from ssppy.matrix.block import as_dense
 from ssppy.results.plots.figure import MOST_CURVES, new_figure, plain, shortened
 from ssppy.results.plots.sample import Scatter
 from ssppy.solvers.damped import DampedInverse
@@ -59,25 +60,32 @@ def _shown(terms: list[range], sizes: np.ndarray) -> np.ndarray:
     return np.sort(columns[np.lexsort((-sizes[columns], ranks))[:_MOST_ROWS]])
 
 
-def _units(estimate: Estimate, shown: np.ndarray) -> np.ndarray:
-    """For each slope, a power of ten near twice its column's standard deviation, which is like a factor's step.
+def _spreads(estimate: Estimate, columns: np.ndarray) -> dict[int, float]:
+    """Roughly the columns' standard deviations, without the data: the inverse covariance is proportional to X'X."""
+    basis, p, working = estimate.basis, len(estimate.basis), estimate.working_cov
+    cov = (estimate.cov if working is None else working)[:p, :p]  # a sandwich is far from that, and may be singular
+    if not (np.isfinite(cov).all() and cov.any()):
+        return {}
+    if estimate.flat.size:  # there is no information in these directions
+        flat = linalg.orth(estimate.flat)[:p]
+        cov = cov + 1e6 * np.diag(cov).max() * flat @ flat.T
+    wanted = np.flatnonzero(np.isin(basis.columns, [0, *columns]))
+    identity = np.equal.outer(np.arange(p), wanted).astype(float)
+    combinations = np.linalg.solve(as_dense(basis.to_original[basis.columns]), identity)
+    products = combinations.T @ DampedInverse(cov).solve(combinations)
+    variances = np.diag(products) / products[0, 0] - (products[0] / products[0, 0]) ** 2
+    return dict(zip(basis.columns[wanted], np.sqrt(np.maximum(variances, 0))))
 
-    The inverse covariance is about proportional to X'X, so it gives those deviations without the data.
-    """
-    design, units, working = estimate.basis.design, np.ones(len(shown)), estimate.stacked_working_cov()
-    if working is not None:  # a sandwich is far from proportional to it, and may be singular
-        estimate = replace(estimate, cov=working)
-    columns = np.flatnonzero(estimate.std_errors[: len(design.names)] > 0)
-    if not (design.variables.intercept and len(columns) > 1 and columns[0] == 0):
+
+def _units(estimate: Estimate, shown: np.ndarray) -> np.ndarray:
+    """For each slope, a power of ten near twice its column's standard deviation, which is like a factor's step."""
+    design, units = estimate.basis.design, np.ones(len(shown))
+    if design.variables.intercept:
+        spreads = _spreads(estimate, shown)
+    else:
         # Without a constant to compare with, the slopes' standard errors are brought to one size.
         se = estimate.std_errors[shown]
         spreads = dict(zip(shown, np.nanmedian(se) / se / 2)) if (se > 0).any() else {}
-    else:
-        wanted = np.flatnonzero(np.isin(columns, [0, *shown]))
-        identity = np.equal.outer(np.arange(len(columns)), wanted).astype(float)
-        products = DampedInverse(estimate.original_cov()[np.ix_(columns, columns)], 1e-15).solve(identity)[wanted]
-        variances = np.diag(products) / products[0, 0] - (products[0] / products[0, 0]) ** 2
-        spreads = dict(zip(columns[wanted], np.sqrt(np.maximum(variances, 0))))
     for term, own in zip(design.variables.terms, design.term_columns.values()):
         known = [spreads[at] for at in own if 0 < spreads.get(at, 0) < np.inf]
         if known and not set(term) <= set(design.levels) and not 0.1 < 2 * max(known) < 3.2:
