@@ -49,7 +49,7 @@ def thread_count() -> int:
 def chunk_rows(n_columns: int) -> int:
     """Enough rows to hide Python's overhead, and few enough to keep memory flat."""
     return _chunk_rows.get() or min(
-        1 << (17 if n_columns < 16 else 18), max(1 << 10, _CHUNK_CELLS // max(n_columns, 1))
+        1 << (17 if n_columns < 16 else 18), max(n_columns, _CHUNK_CELLS // max(n_columns, 1))
     )
 
 

@@ -16,7 +16,7 @@ import numpy as np
 from ssppy.formula.level_counts import LevelCounts
 from ssppy.likelihoods.model import Model
 from ssppy.matrix.basis import Basis
-from ssppy.matrix.block import Block
+from ssppy.matrix.block import WIDE, Block
 from ssppy.matrix.rank import square_root
 from ssppy.records import record
 from ssppy.solvers.reduced import Reduced
@@ -29,10 +29,8 @@ _TILE_ROWS = 2048
 def quadratic_of(basis: Basis, counts: LevelCounts, coef: np.ndarray, hessian: np.ndarray, rss: float) -> Reduced:
     """The least-squares problem that has this fit, this `hessian` in the columns of Z, and this minimum."""
     root = square_root(hessian)
-    matrix = np.block([[root, (root @ (basis.mix @ coef))[:, None]], [np.zeros(len(root)), np.sqrt(rss)]])
-    if basis.rotation is not None:
-        own = slice(len(basis.rotation))
-        matrix[:, own] = np.linalg.solve(basis.rotation.T, matrix[:, own].T).T
+    fitted = (root @ (basis.mix @ coef))[:, None]
+    matrix = np.block([[basis.from_shifted(root, back=True), fitted], [np.zeros(len(root)), np.sqrt(rss)]])
     return Reduced(basis.design, counts, matrix, np.append(basis.shift, 0))
 
 
@@ -40,9 +38,7 @@ def residual_map(reduced: Reduced, basis: Basis) -> tuple[np.ndarray, np.ndarray
     """The A and b of u = A @ coef - b, for coefficients in `basis`, whose design may have more levels."""
     matrix = reduced.within(basis.design).shifted(np.append(basis.shift, 0)).matrix
     matrix = matrix[matrix[:, :-1].any(axis=1)]
-    if basis.rotation is not None:
-        matrix[:, : len(basis.rotation)] = matrix[:, : len(basis.rotation)] @ basis.rotation
-    return matrix[:, :-1] @ basis.mix, matrix[:, -1]
+    return basis.from_shifted(matrix[:, :-1]) @ basis.mix, matrix[:, -1]
 
 
 @record("higher terms")
@@ -54,6 +50,7 @@ class HigherTerms:
     sampling_error: float = 0.0  # of the tensors, as a share of them
     error: np.ndarray | None = None  # a bound on what merges have left in the gradient, by column of Z
     drift: np.ndarray | float = 0.0  # in u: the fit less the mean of the points about which its parts were expanded
+    reach: np.ndarray | None = None  # see `_reach`
 
     @property
     def order(self) -> int:
@@ -89,7 +86,28 @@ def sampled_terms(
     to_u = residual_map(reduced(), sample.basis)[0] if orders_kept(len(coef)) else np.empty((len(coef), 0))
     tensors = _moments(sample.block, to_u, [third, fourth][: len(orders_kept(len(to_u)))])
     sampling_error = math.sqrt(max(1 / len(sample) - 1 / n, 0))
-    return HigherTerms(packed(tensors), len(to_u), max(sizes[0], math.sqrt(sizes[1])), sampling_error)
+    bend, reach = max(sizes[0], math.sqrt(sizes[1])), _reach(sample, np.abs(second), reduced, n)
+    return HigherTerms(packed(tensors), len(to_u), bend, sampling_error, reach=reach)
+
+
+def _reach(sample: Sample, curvature: np.ndarray, reduced: Callable[[], Reduced], n: int) -> np.ndarray:
+    """For each numeric column, then each lookup: how far out lie the rows that inform it, sqrt(sum w z⁴ / sum w z²).
+
+    Numeric columns are centred. Information that the sample lacks, by more than half, is taken to be in one row.
+    """
+    block, design, rotation = sample.block, sample.basis.design, sample.basis.rotation
+    z = (block.dense if rotation is None else np.linalg.solve(rotation.T, block.dense))[1:]
+    z = z - (z @ curvature)[:, None] / curvature.sum()
+    centres = dict(sample.basis.centres)
+    others = [np.ones(len(block)) if by is None else by + centres.get(at, 0) for at, (_, by) in enumerate(block.cells)]
+    squares = np.vstack([z, *others]) ** 2
+    information = squares @ curvature
+    reach = squares**2 @ curvature / (information + 1e-300)
+    if len(z) and design.z_width <= WIDE and reduced().level_counts.n == n:
+        ones, columns = np.split(reduced().matrix[:, : 1 + len(z)], [1], axis=1)
+        whole = np.sum((columns - ones @ (ones.T @ columns) / np.sum(ones**2)) ** 2, axis=0)
+        reach[: len(z)] = np.maximum(reach[: len(z)], (whole - 2 * information[: len(z)]) * n / curvature.sum())
+    return np.sqrt(reach)
 
 
 @np.errstate(all="ignore")

@@ -38,7 +38,7 @@ from ssppy.solvers.newton import Derivatives, Solution, minimise
 from ssppy.solvers.reduced import Reduced
 from ssppy.solvers.rows import AllRows, Sample
 
-_MOST_ERROR = 0.5  # in standard errors
+_MOST_ERROR = 0.35  # in standard errors, with room for the error of the bound itself
 _SAMPLED_ROWS = 40_000
 _EXACT_WAY = "Fit all rows at once: glm() takes a list of files or an iterator of frames, and holds none whole."
 
@@ -75,23 +75,26 @@ class _Part:
     def _left_out(self, u: np.ndarray) -> np.ndarray:
         """A row of curvature w whose predictor moves by d adds w |d|^m bend^(m - 1) / m!, for the order m.
 
-        Within a column's rows, d is taken as normal about their mean move.
+        Within a column's rows, d is taken as normal about their mean move. A numeric column counts as a group of rows
+        that all lie at its reach, and have its information.
         """
-        higher, counted, weights = self.higher, _counted(self.basis), np.sum(self.z_to_u**2, axis=0) + 1e-300
-        means = counted * (u @ self.z_to_u) / weights
-        spread = math.sqrt(max(u @ u / weights[0] - means[0] ** 2, 0))
+        higher, z, design = self.higher, self.z_to_u.copy(), self.basis.design
+        total, numeric = z[:, 0] @ z[:, 0] + 1e-300, slice(1, 1 + len(design.numeric))
+        z[:, numeric] -= np.outer(z[:, 0], z[:, 0] @ z[:, numeric]) / total
+        z *= np.sum(z**2, axis=0) > 1e-12 * np.sum(self.z_to_u**2, axis=0)  # a column that is constant in this part
+        reach = np.ones(len(design.numeric) + len(design.lookups)) if higher.reach is None else higher.reach
+        reach = np.repeat([1.0, *reach], [1] * numeric.stop + [lookup.size for lookup in design.lookups])
+        weights = np.sum(z**2, axis=0) + 1e-300
+        reach[numeric] = np.maximum(reach[numeric], np.sqrt(weights[numeric] / total))
+        means = np.abs(u @ z) / weights * reach
+        spreads = np.full(len(means), max(u @ u / total - means[0] ** 2, 0))
+        spreads[numeric] = np.maximum(spreads[numeric] - (u @ z[:, numeric]) ** 2 / weights[numeric] / total, 0)
+        means[numeric] = np.hypot(means[numeric], means[0])
         nodes, chances = np.polynomial.hermite_e.hermegauss(9)
-        moves = np.abs(means[:, None] + spread * nodes) * higher.bend
+        moves = np.abs(means[:, None] + np.outer(np.sqrt(spreads), nodes)) * higher.bend
         sizes = moves**higher.order / math.factorial(higher.order) + 2 * higher.sampling_error * moves**2
-        return counted * weights * (sizes @ chances) / chances.sum() / max(higher.bend, 1e-300)
-
-
-def _counted(basis: Basis) -> np.ndarray:
-    """The columns of Z that count rows: the ones, and the cells of factors."""
-    counted = np.arange(basis.design.z_width) == 0
-    for lookup, span in zip(basis.design.lookups, basis.design.spans):
-        counted[span] = not lookup.product
-    return counted
+        mass = np.divide(weights, reach, out=np.zeros(len(reach)), where=reach > 0)
+        return mass * (sizes @ chances) / chances.sum() / max(higher.bend, 1e-300)
 
 
 def joined(model: Model, expansions: Sequence[Expansion], dataset: Dataset | None = None) -> Expansion:
@@ -112,6 +115,11 @@ def joined(model: Model, expansions: Sequence[Expansion], dataset: Dataset | Non
     error = np.sum([part.error(coef) for part in parts], axis=0)
     _require_trusted(solution, error, unit * np.diag(hessian))
     quadratic, terms = quadratic_of(basis, whole.level_counts, coef, hessian, rss), []
+    if np.count_nonzero(quadratic.matrix[:, :-1].any(axis=1)) < len(basis):
+        raise FitError(
+            "Some columns are too nearly collinear for fits to be joined, as a timestamp times a factor is. "
+            f"Subtract a typical value from such a column. Or: {_EXACT_WAY}"
+        )
     if dataset and len(frame := dataset.frame(Chunk.concatenate(kept))):
         sample = Sample.of(model, basis, frame, np.full(len(frame), n_new / len(frame)))
         terms = [sampled_terms(model, sample, coef, lambda: quadratic, n_new)]
@@ -165,6 +173,6 @@ def _joint_terms(
         tensors.append([in_coordinates(each, change) for each in derivatives[3:]])
         drift += (part.u(coef) + part.higher.drift) @ change
     bend, sampling_error = max(each.bend for each in every), max(each.sampling_error for each in every)
-    return HigherTerms(
-        packed([np.sum(each, axis=0) for each in zip(*tensors)]), len(to_u), bend, sampling_error, error, drift
-    )
+    summed, known = [np.sum(each, axis=0) for each in zip(*tensors)], [e.reach for e in every if e.reach is not None]
+    reach = np.max(known, axis=0) if known else None
+    return HigherTerms(packed(summed), len(to_u), bend, sampling_error, error, drift, reach)

@@ -1,7 +1,7 @@
 """A pass over all rows as an objective for Newton's method, with the sums that a covariance needs."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,11 +10,21 @@ import numpy as np
 from ssppy.inference.sandwich import meat
 from ssppy.likelihoods.model import Model, Response
 from ssppy.likelihoods.pairwise import each_times, outer
-from ssppy.matrix.basis import Basis, stacked
+from ssppy.matrix.basis import stacked
 from ssppy.matrix.block import Block, mixed
 from ssppy.solvers.newton import Derivatives
 from ssppy.solvers.objective import evaluate
 from ssppy.solvers.rows import Rows, Sample, compact_stacked_gram, stacked_gradient
+
+
+@dataclass(frozen=True)
+class Largest:
+    """`Block.largest`, which a fold's sum merges by the maximum."""
+
+    values: np.ndarray
+
+    def __add__(self, other: "Largest") -> "Largest":
+        return Largest(np.maximum(self.values, other.values))
 
 
 class RowSums(NamedTuple):
@@ -24,6 +34,7 @@ class RowSums(NamedTuple):
     pearson: float
     information: Any  # expected
     meat: np.ndarray
+    largest: Largest
     hessian: Any  # observed
 
 
@@ -36,6 +47,7 @@ def _row_sums(
         np.nansum(response.weighted(scores[0] ** 2 / expected[0, 0])) if model.has_dispersion else 0.0,
         0.0 if model.canonical else compact_stacked_gram(block, response.weighted(expected)),
         meat(block, response.weighted(scores)) if with_meat else 0.0,
+        Largest(block.largest()),
     )
 
 
@@ -43,9 +55,9 @@ class Passes:
     """The loss of `rows` as an objective. A pass sums in the columns of Z, and its sums are mixed once."""
 
     def __init__(self, model: Model, rows: Rows, with_meat: bool = False) -> None:
-        basis = rows.basis
+        basis, self.with_meat = rows.basis, with_meat
         self._model, self._mix, self._extra = model, stacked(basis.mix, model.k), partial(_row_sums, model, with_meat)
-        self._rows = rows.in_basis(Basis.of_z(basis.design, basis.shift, basis.rotation))
+        self._rows = rows.in_basis(basis.unmixed())
 
     def mixed(self, matrix: Any) -> Any:
         return mixed(matrix, self._mix)
@@ -88,6 +100,5 @@ def moved(
     if np.ndim(inner):
         inner = inner + change([outer(each * (sample.weights / weights), each) for each in scores])
     bent = scores[1] - scores[0] + each_times(curvatures[0], etas[1] - etas[0])
-    return RowSums(sums.n, pearson, information, inner, hessian), stacked_gradient(
-        sample.block, response.weighted(bent)
-    )
+    sums = sums._replace(pearson=pearson, information=information, meat=inner, hessian=hessian)
+    return sums, stacked_gradient(sample.block, response.weighted(bent))

@@ -297,7 +297,7 @@ class ExactFit(MergeableFit):
         return self.check_rows.note(self.model, self.estimate, self.scale)
 
     def _spreads(self) -> dict[str, Spread]:
-        """What `ssppy.anova` needs to make up rows. Like the note, it is worked out when first needed."""
+        """Each column's range, for the test rows of `ssppy.anova`'s nesting check. It is worked out when needed."""
         return self.spreads if self.check_rows is None else spreads_of(self.design.variables, self.check_rows.rows)
 
     def _statistics(self) -> LikelihoodStatistics:

@@ -54,7 +54,7 @@ def with_theta(start: StartSample, check: MissingCheck) -> tuple[StartSample, np
 
 
 def fit_smooth(start: StartSample, cov_type: str, near: np.ndarray | None, check: MissingCheck) -> SmoothFit:
-    """`near` are coefficients that need no approach."""
+    """`near`, if given, are coefficients close enough for Newton's method to start from."""
     model, sample, rows = start.model, start.sample, start.rows
     meat_in_pass = cov_type in ("HC0", "HC1")
     passes = Passes(model, rows, meat_in_pass)
@@ -89,12 +89,13 @@ def _rough_fit(start: StartSample) -> np.ndarray:
 def _fit_by_passes(
     start: StartSample, passes: Passes, near: np.ndarray | None, check: MissingCheck
 ) -> tuple[Maximum, np.ndarray, RowSums]:
-    """The last pass and its step, and the coefficients and sums that the sample makes of them."""
+    """The maximum as of the last pass, then the coefficients and sums as corrected by `moved`."""
     model, sample = start.model, start.sample
     own, precision = Solver(model).penalised_fit(sample, _rough_fit(start)), _precision(start.counts.n)
     unit = 1.0 if np.isfinite(model.longest_move) else np.abs(sample.eta(own.coef)).mean()
     # The sample tracks the effect of a move in the predictors to about 1 / sqrt(its rows).
-    allowed = precision * unit * min(4 * np.sqrt(start.least_rows), 200)
+    prior = (sample.weights / start.weights) ** (2 if passes.with_meat else 1)
+    allowed = precision * unit * min(4 * np.sqrt(start.least_rows * prior.mean() ** 2 / np.mean(prior**2)), 200)
     at = own.at._replace(unit=own.at.unit / start.weights.mean())
     tolerance = max(at.hessian[0, 0] * (allowed / 4) ** 2 / at.unit, 1e-9)
     flat = np.empty((len(own.coef), 0))
@@ -108,7 +109,11 @@ def _fit_by_passes(
         # Far rows that the sample lacks make its Hessian, and so its estimates of change, unlike those of all rows.
         ratios = found.at.hessian.diagonal() / at.hessian.diagonal()
         is_alike = not found.on_edge and (start.least_rows < _ENOUGH_ROWS or np.all(np.abs(ratios - 1) < 0.3))
-        if np.abs(predictors(sample.block, found.step)).max() <= (allowed if is_alike else precision * unit):
+        # Nor does it track the move of such rows, so that must be negligible as it is.
+        largest, on_z = found.at.extra.largest.values, sample.basis.mix @ found.step.reshape(model.k, -1).T
+        unseen = np.abs(on_z.T * largest).max(where=largest > 1.8 * sample.block.largest(), initial=0)
+        seen = np.abs(predictors(sample.block, found.step)).max()
+        if seen <= (allowed if is_alike else precision * unit) and unseen <= 2 * precision * unit:
             break
         near, flat = found.coef, found.flat
     if not is_alike:
@@ -139,9 +144,9 @@ def _approach(start: StartSample, objective: Objective, coef: np.ndarray, tolera
 
 
 def _with_separation(start: StartSample, own: Solution) -> tuple[np.ndarray, np.ndarray]:
-    """What is separated in all rows is so in the sample, where running off costs no passes.
+    """A start for all rows, and the sample's directions of recession, which all rows often share.
 
-    In the penalised fit `own`, it leaves some column a small share of the information that its rows would give.
+    They are looked for only if some column of the penalised fit `own` has little of the information of its rows.
     """
     sample = start.sample
     shares = DampedInverse(own.at.hessian).pivots() / np.tile(

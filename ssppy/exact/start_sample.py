@@ -22,7 +22,7 @@ from ssppy.solvers.rows import AllRows, Rows, Sample
 _HELD_WHOLE = 40_000  # rows
 _BALANCED_ROWS = 4000  # shared equally by the response's classes, beside a uniform sample
 _LEAST_ROWS, _MOST_CELLS = 20_000, 8_000_000
-_FIXED = RowUniforms((0,))  # the steps on all rows leave no trace of the draw
+_FIXED = RowUniforms((0,))  # a fixed seed: the converged fit does not depend on the sample
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,8 @@ class StartSample:
     weights: np.ndarray  # the sampling weights
     sample: Sample  # without the columns that are aliased in all rows
     totals: ResponseTotals
-    least_rows: float  # the fewest that the sample has of a class or level that it does not hold whole
-    spans: bool  # whether no other column is aliased in the sample
+    least_rows: float  # the expected sampled rows of the rarest class or level, among those not sampled whole
+    spans: bool  # whether the sample has the rank of all rows
 
     @property
     def rows(self) -> Rows:

@@ -154,11 +154,8 @@ def _breaks_aliasing(estimate: Estimate, directions: np.ndarray, gram: np.ndarra
 
 def _unrotated_mix(basis: Basis) -> Any:
     """The matrix that takes Z to the working columns."""
-    if basis.rotation is None:
-        return basis.mix
-    mix, k = np.array(as_dense(basis.mix)), len(basis.rotation)
-    mix[:k] = basis.rotation @ mix[:k]
-    return mix
+    is_plain = basis.rotation is None and not basis.centres
+    return basis.mix if is_plain else basis.from_shifted(np.eye(basis.design.z_width)) @ basis.mix
 
 
 def _derivative_block(design: Design, frame: Frame, block: Block, changes: dict) -> tuple[Block, np.ndarray]:

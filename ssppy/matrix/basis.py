@@ -11,6 +11,7 @@ from ssppy.compiled import plain
 from ssppy.formula.frame import Frame
 from ssppy.matrix.block import WIDE, Block, Quadratic, as_dense
 from ssppy.matrix.design import Design
+from ssppy.matrix.far_multipliers import centres_of, constant_of, far_mean, main_effect
 from ssppy.matrix.numeric_columns import NumericColumns
 from ssppy.records import record
 
@@ -29,6 +30,7 @@ class Basis:
     to_original: Any
     columns: np.ndarray  # the columns of X that are in use
     rotation: np.ndarray | None = None  # if given, Z's ones and numeric columns are multiplied by it; see `premixed`
+    centres: tuple[tuple[int, float], ...] = ()  # lookups, and what is taken off their multipliers
 
     @classmethod
     def original(cls, design: Design) -> "Basis":
@@ -60,7 +62,15 @@ class Basis:
             # Clipping makes a constant column exactly zero, so that it is seen to be aliased.
             means = np.array([np.clip(shares @ x, x.min(), x.max()) for x in columns], float)
             basis = replace(basis, shift=np.where(np.abs(means - bulk[:, 0]) > widest, bulk.mean(axis=1), means))
+        elif any(far := list(map(far_mean, columns))) and (ones := constant_of(design, basis.block(frame))) is not None:
+            to_original = np.eye(len(basis))
+            to_original[:, design.numeric_columns] -= np.outer(ones, far)
+            basis = replace(basis, shift=np.array(far), to_original=_compact(to_original))
         block, mix, numeric = basis.block(frame), basis.mix, design.numeric_columns
+        for position, centre, change in list(centres_of(design, block)):
+            to_original = _compact(as_dense(basis.to_original) - centre * change)
+            basis = replace(basis, centres=(*basis.centres, (position, centre)), to_original=to_original)
+            block = basis.block(frame)
         if design.lookups:
             squares = block.compact_gram(shares).diagonal()
         else:
@@ -73,15 +83,30 @@ class Basis:
         spread[np.isinf(spread)] = 1
         spread[numeric] = np.minimum(spread[numeric], widest)
         taken_off = mean.copy()
-        taken_off[numeric] = basis.shift
+        taken_off[numeric] = basis.shift * centred
         return replace(
             basis, mix=_rescaled(mix, mean, spread), to_original=_rescaled(basis.to_original, taken_off, spread)
         )
 
     @classmethod
-    def of_z(cls, design: Design, shift: np.ndarray, rotation: np.ndarray | None = None) -> "Basis":
+    def of_z(cls, design: Design, shift: np.ndarray) -> "Basis":
         """The columns of Z themselves, for sums that are mixed once at the end and not in every block."""
-        return cls(design, shift, None, None, np.arange(design.z_width), rotation)
+        return cls(design, shift, None, None, np.arange(design.z_width))
+
+    def unmixed(self) -> "Basis":
+        """`of_z`, with this basis's shift, rotation and centres: the columns that `mix` applies to."""
+        return replace(self.of_z(self.design, self.shift), rotation=self.rotation, centres=self.centres)
+
+    def from_shifted(self, matrix: np.ndarray, back: bool = False) -> np.ndarray:
+        """Rows in Z's shifted columns, taken to those of `unmixed`; or `back`."""
+        matrix = matrix.copy()
+        if self.rotation is not None:
+            own = matrix[:, : len(self.rotation)]
+            own[:] = np.linalg.solve(self.rotation.T, own.T).T if back else own @ self.rotation
+        for position, centre in self.centres:
+            plain_cells = matrix[:, main_effect(self.design, position)]
+            matrix[:, self.design.spans[position]] += (centre if back else -centre) * plain_cells
+        return matrix
 
     def __len__(self) -> int:
         return len(self.columns)
@@ -120,6 +145,8 @@ class Basis:
         numeric, lookups = self.design.evaluate(frame)
         codes = {id(cells): plain(cells, np.intp) for cells, _ in lookups}
         cells = [(codes[id(each)], None if by is None else np.asarray(by, float)) for each, by in lookups]
+        for position, centre in self.centres:
+            cells[position] = cells[position][0], np.subtract(lookups[position][1], centre, dtype=float)  # type: ignore[arg-type]
         columns = NumericColumns(numeric, self.shift, len(frame))
         return Block(slice(0, len(frame)), columns, cells, self.design.spans, self.mix)
 

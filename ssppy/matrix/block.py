@@ -133,6 +133,11 @@ class Block:
                     sums[a, b] = _pair_sums(codes, other[0], _scaled(own, other[1]), shape)
         return sums
 
+    def largest(self) -> np.ndarray:
+        """For each column of Z, a bound on its absolute values."""
+        tops = [1.0 if by is None else np.abs(by).max(initial=0) for _, by in self.cells]
+        return np.append(self.numeric.largest(), np.repeat(tops, [span.stop - span.start for span in self.spans]))
+
     def matrix(self) -> np.ndarray:
         """W itself. For few rows, or where the arithmetic that follows costs more."""
         mix = np.eye(self.width) if self.mix is None else as_dense(self.mix)

@@ -140,6 +140,8 @@ class Design:
         if refuse_unseen and codes is not coded.codes and codes.min(initial=0) < 0:
             level = coded.levels[coded.codes[codes.argmin()]]
             raise DataError(f"{label} has the level {level!r}, which the fit has not seen.")
+        if refuse_unseen and codes.min(initial=0) < 0:  # the kernels index by the codes unchecked
+            raise DataError(f"{label} has a missing value that an earlier pass did not see, so the data has changed.")
         return codes
 
     def evaluate(self, frame: Frame) -> tuple[list[np.ndarray], list[tuple[np.ndarray, np.ndarray | None]]]:

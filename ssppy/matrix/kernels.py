@@ -166,3 +166,13 @@ def add_rows(cells: Any, rows: Any, out: Any) -> None:
     for i in range(len(cells)):
         for j in range(out.shape[1]):
             out[np.uintp(cells[i]), j] += rows[i, j]
+
+
+@kernel
+def find_largest(addresses: Any, shift: Any, n: int, out: Any) -> None:
+    """out[j] = the bits of the largest |x[j]|. They order as the numbers do, and integers' maxima vectorise."""
+    for j in range(len(addresses)):
+        column, by, top = carray(doubles_at(addresses[j]), n), shift[j], 0
+        for i in range(n):
+            top = max(top, np.float64(abs(less(column[i], by))).view(np.int64))
+        out[j] = top

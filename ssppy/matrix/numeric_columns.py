@@ -118,6 +118,12 @@ class NumericColumns:
         kernels.add_forms(self._addresses, self._shift, padded, self._padded(upper[0]), self._tile(), out)
         return out
 
+    def largest(self) -> np.ndarray:
+        """Each column's largest absolute value."""
+        out = np.ones(self.width)
+        kernels.find_largest(self._addresses[: self.width - 1], self._shift, self.n, out[1:].view(np.int64))
+        return out
+
     def cell_sums(self, cells: np.ndarray, size: int, weights: np.ndarray) -> np.ndarray:
         """The weighted sum of each column in each of `size` cells: cells by columns."""
         out = np.zeros((size, self.padded_width))

@@ -23,7 +23,7 @@ _UNRESOLVED = 1e-12  # the share that cross products alone cannot tell from 0
 
 def triangle(*parts: np.ndarray) -> np.ndarray:
     """The square upper triangle with the same cross products as these rows."""
-    factor = np.asarray(np.linalg.qr(np.concatenate(parts), mode="r"))
+    factor = np.asarray(np.linalg.qr(np.concatenate(parts) if len(parts) > 1 else parts[0], mode="r"))
     missing = factor.shape[1] - len(factor)
     return np.pad(factor, ((0, missing), (0, 0))) if missing else factor
 

@@ -29,7 +29,7 @@ class MissingValueFound(Exception):
 
 @dataclass(frozen=True)
 class MissingCheck:
-    """The check that a method still owes. With no `deferred` variables, each of these does nothing."""
+    """Ways to check the `deferred` variables for missing values. With none deferred, they do nothing."""
 
     dataset: Dataset
     deferred: frozenset[str] = frozenset()

@@ -25,6 +25,7 @@ from ssppy.matrix.rank import is_well_conditioned, require_columns, square_root,
 from ssppy.solvers.reduced import Reduced
 from ssppy.solvers.rows import Rows, Sample
 
+_MOST_COLUMNS = 600  # beyond which a factor for each chunk costs more than a pass to count the rows first
 Target = Callable[[Frame], tuple[np.ndarray, np.ndarray | None]]  # each row's response and weight
 
 
@@ -47,15 +48,15 @@ class _Census(NamedTuple):
 
 
 def _with_design(dataset: Dataset, earlier: LevelCounts | None, shared: Fold) -> tuple[Dataset, Design, _Census | None]:
-    if not dataset.variables.factors:
-        return dataset, Design(dataset.variables, {}, set()), None
+    if not dataset.variables.factors and len((design := Design(dataset.variables, {}, set())).names) <= _MOST_COLUMNS:
+        return dataset, design, None
     census = dataset.fold(partial(_Census.of, shared), partial(_Census.merge, shared=shared), "Finding levels")
     design = Design.from_counts(dataset.variables, census.counts if earlier is None else earlier.merge(census.counts))
     return dataset.with_missing_only_in(census.counts.missing), design, census
 
 
 def surveyed(dataset: Dataset, earlier: LevelCounts | None = None) -> tuple[Dataset, Design, LevelCounts | None]:
-    """The design, with any `earlier` rows' levels too. Only factors cost a pass, which gives the counts."""
+    """The design, with any `earlier` rows' levels. Only a wide or factor formula costs a pass, for the counts."""
     dataset, design, census = _with_design(dataset, earlier, NO_FOLD)
     return dataset, design, census and census.counts
 
@@ -65,7 +66,8 @@ def exact_factor(
 ) -> tuple[Reduced, Any]:
     """The factor of these rows and any `earlier` ones, and the result of a fold that has `shared` a pass.
 
-    It takes one pass for a numeric formula; two with factors, or three if they are also nearly collinear.
+    It takes one pass for a numeric formula; two with factors or many columns, or three if they are also
+    nearly collinear.
     """
     dataset, design, census = _with_design(dataset, earlier.level_counts if earlier else None, shared)
     shift = earlier.shift if earlier else _typical_values(dataset, design, target)

@@ -43,7 +43,7 @@ def shortened(model: Model, sample: Sample, coef: np.ndarray, step: np.ndarray) 
     if np.abs(moves).max() <= model.longest_move:
         return step
     reach = np.abs(moves) / (model.longest_move + np.abs(predictors(sample.block, coef)))
-    if model.can_separate:  # a row whose margins all rise can come to no harm
+    if model.can_separate:  # no limit where a row's margins all rise, since its loss then falls
         margins = model.margins(moves, sample.observed.y)
         reach[:, (margins.min(axis=0) >= 0) & (margins.max(axis=0) > 0)] = 0
     return step / max(reach.max(), 1.0)
@@ -111,6 +111,8 @@ class Search:
 
     def _local_maximum(self, start: np.ndarray, tolerance: float) -> Maximum:
         solution, flat = self.descend(start, tolerance=tolerance), np.empty((len(start), 0))
+        if not solution.settled and tolerance > 1e-9:  # separated rows show only once they are well on their way
+            solution = self.descend(solution.coef)
         if separation := find_separation(self.model, self.rows, self.sample, solution.coef):
             if (flat := separation.flat).shape[1] == len(start):
                 raise FitError("The predictors separate the response perfectly in the rows used, so no fit exists.")

@@ -81,19 +81,20 @@ class Reduced:
 
     def solve(self) -> Solved:
         design, ones = self.design, self.matrix[:, 0]
-        intercept, mix = design.variables.intercept, design.expansion()
+        intercept, mix = design.variables.intercept, Basis.original(design).mix
         centred = self.shifted(self._means() * intercept)
-        x, y = centred.matrix[:, :-1] @ mix, centred.matrix[:, -1]
-        taken_off = centred.shift[:-1] @ mix[1 : len(self.shift)]
-        factor = triangle(np.column_stack([x, y]))
+        factor = triangle(np.column_stack([centred.matrix[:, :-1] @ mix, centred.matrix[:, -1]]))
+        shift = centred.shift
+        del centred
+        taken_off = shift[:-1] @ mix[1 : len(shift)]
         kept = require_columns(without_aliased_columns(factor[:-1, :-1], taken_off * np.linalg.norm(ones)))
         factor = factor if len(kept) == len(taken_off) else triangle(factor[:, [*kept, -1]])
         whiten = np.zeros((len(taken_off), len(kept)))
-        whiten[kept] = linalg.solve_triangular(factor[:-1, :-1], np.eye(len(kept)))
+        whiten[kept] = linalg.lapack.dtrtri(factor[:-1, :-1])[0]
         to_original, coef = whiten.copy(), factor[:-1, -1].copy()
         to_original[0] -= taken_off @ whiten
-        coef[0] += centred.shift[-1] * factor[0, 0]
-        basis = Basis(design, centred.shift[:-1], mix @ whiten, to_original, kept)
+        coef[0] += shift[-1] * factor[0, 0]
+        basis = Basis(design, shift[:-1], mix @ whiten, to_original, kept)
         return Solved(basis, coef, factor[-1, -1] ** 2, np.sum(factor[int(intercept) :, -1] ** 2))
 
 

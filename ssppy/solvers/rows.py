@@ -13,13 +13,14 @@ from ssppy.formula.dataset import Dataset
 from ssppy.formula.frame import Frame
 from ssppy.likelihoods.model import Model, Response
 from ssppy.matrix.basis import Basis
-from ssppy.matrix.block import Block, as_dense, joined
+from ssppy.matrix.block import Block, Quadratic, as_dense, joined
 from ssppy.matrix.rank import LEAST_PIVOT
 from ssppy.solvers.damped import DampedInverse
 
 T = TypeVar("T")
 Work = Callable[[Block, Response], T]
 _CELLS_PER_THREAD = 1_000_000
+_BLAS_CELLS = 200_000
 
 
 class Rows(Protocol):
@@ -175,9 +176,13 @@ class PairForms:
     """A symmetric matrix over stacked coefficients, as a quadratic form in x for each pair of predictors."""
 
     def __init__(self, basis: Basis, matrix: np.ndarray) -> None:
-        k = len(matrix) // len(basis)
-        parts = matrix.reshape(k, len(basis), k, len(basis))
-        self.forms = {
+        self._basis, self._matrix, self._k = basis, matrix, len(matrix) // len(basis)
+
+    @functools.cached_property
+    def forms(self) -> dict[tuple[int, int], Quadratic]:
+        basis, k = self._basis, self._k
+        parts = self._matrix.reshape(k, len(basis), k, len(basis))
+        return {
             (a, b): basis.quadratic((parts[a, :, b] + parts[b, :, a]) / 2, signed=a != b)
             for a, b in zip(*np.triu_indices(k))
         }
@@ -185,6 +190,12 @@ class PairForms:
     def between(self, block: Block, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         """Each row's kron(left, x) @ matrix @ kron(right, x)."""
         total = np.zeros(len(block))
+        if self._k > 6 and block.width <= 8:  # one product with the whole matrix then beats a form for each pair
+            for run in block.runs(_BLAS_CELLS // len(self._matrix)):
+                x, own = run.matrix().T, run.rows
+                on_left, on_right = ((each[:, None, own] * x).reshape(len(self._matrix), -1) for each in (left, right))
+                total[own] = np.einsum("in,in->n", on_left, self._matrix @ on_right)
+            return total
         for (a, b), form in self.forms.items():
             total += form(block) * (left[a] * right[a] if a == b else left[a] * right[b] + left[b] * right[a])
         return total

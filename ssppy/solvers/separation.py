@@ -13,7 +13,7 @@ from scipy import linalg, optimize, sparse
 
 from ssppy.errors import FitError
 from ssppy.likelihoods.model import Model, Response
-from ssppy.matrix.basis import Basis, stacked
+from ssppy.matrix.basis import stacked
 from ssppy.matrix.block import Block, as_dense
 from ssppy.solvers.rows import Rows, Sample, lowest_rows, predictors, stacked_gram
 
@@ -62,7 +62,7 @@ class _Doubt:
     def null_space(self, rows: Rows) -> np.ndarray:
         """The directions that move no margin but those in doubt, as orthonormal columns."""
         basis = rows.basis
-        mix, z = stacked(basis.mix, self.model.k), Basis.of_z(basis.design, basis.shift, basis.rotation)
+        mix, z = stacked(basis.mix, self.model.k), basis.unmixed()
         on_z = rows.in_basis(z).fold(replace(self, coef=mix @ self.coef)._gram)
         # A column's rounding error is in proportion to its length before any cancellation.
         lengths = abs(mix).T @ np.sqrt(np.maximum(np.diag(on_z), 0))

@@ -81,3 +81,44 @@ def test_calls_from_threads_leave_filters_and_blas_alone():
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(summary, calls * 3))
     assert state() == before
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("kind", ["one far row", "twelve rows"])
+def test_rows_that_the_sample_lacks_cost_no_digits(kind, seed, monkeypatch):
+    monkeypatch.setattr(smooth, "_precision", lambda n: 1e-4)
+    data, rng = table(seed, 150_000, "poisson"), np.random.default_rng(seed)
+    data["w"] = rng.normal(size=len(data)) * (kind == "one far row")
+    data.loc[rng.choice(len(data), 1 if kind == "one far row" else 12), "w"] += 200
+    fit = ssppy.glm("y ~ z + w", data, "poisson")
+    theirs = sm.GLM(data.y, sm.add_constant(data[["z", "w"]]), sm.families.Poisson()).fit(tol=1e-13)
+    np.testing.assert_allclose(fit.bse, theirs.bse, rtol=1e-4)
+
+
+def test_separation_outside_the_sample_is_found():
+    data = table(0, 300_000, "binomial").assign(w=0.0)
+    data.loc[data.index[data.y == 0][[5, 50, 500]], "w"] = [1, 2, 3]
+    assert list(ssppy.glm("y ~ z + w", data, "binomial").not_estimable) == ["w"]
+
+
+@pytest.mark.parametrize("formula", ["y ~ g * t", "y ~ g + g:t", "y ~ C(g, contr.sum) * t + z", "y ~ 0 + g * t"])
+def test_a_timestamp_by_a_factor_has_the_slopes_of_a_centred_one(formula):
+    data = table(0, 6000, "poisson").assign(t=lambda d: np.round(600 * (d.x - 2000)))
+    late = data.assign(t=data.t + 1.7e9)
+    near, far = (ssppy.glm(formula, each, "poisson") for each in (data, late))
+    slopes = [name for name in near.coef.index if name.endswith("t") and name != "Intercept"]
+    np.testing.assert_allclose(far.tidy().loc[slopes].iloc[:, :2], near.tidy().loc[slopes].iloc[:, :2], rtol=1e-6)
+    np.testing.assert_allclose(far.predict(late), near.predict(data), rtol=1e-6)
+    np.testing.assert_allclose(far.marginal_effects().iloc[:, 0], near.marginal_effects().iloc[:, 0], rtol=1e-4)
+    matrix = smf.ols(formula.replace("contr.sum", "Sum"), late).exog
+    if "z" not in formula:  # patsy orders that one's columns otherwise
+        np.testing.assert_allclose(matrix @ far.coef, far.predict(late, type="link"), atol=1e-5)
+    with pytest.raises(ssppy.FitError, match="nearly collinear"):
+        far + far
+
+
+def test_fits_of_a_year_by_a_factor_add_up():
+    data = table(0, 20_000, "poisson")
+    whole, *halves = (ssppy.glm("y ~ g * x", each, "poisson") for each in (data, data[::2], data[1::2]))
+    assert np.abs((sum(halves).coef - whole.coef) / whole.bse).max(skipna=False) < 0.05
+    np.testing.assert_allclose(sum(halves).bse, whole.bse, rtol=0.01)

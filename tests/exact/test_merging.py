@@ -118,3 +118,16 @@ def test_a_join_is_within_half_a_standard_error_or_refused(trend, levels, by_upd
         assert "glm() takes a list of files" in str(error) and (trend > 0.3 or levels > 2)
     else:
         assert distance(joint, ssppy.glm("y ~ x + g", data, "poisson")) < 0.5
+
+
+@pytest.mark.parametrize("ones, effect", [(100, 3), (600, 3), (600, 0.2)])
+def test_a_rare_numeric_column_whose_effect_differs_is_bounded_too(ones, effect):
+    rng, n = np.random.default_rng(0), 30_000
+    data = pd.DataFrame({"x": rng.normal(size=n), "z": rng.permutation(n) < ones}, dtype=float)
+    data["y"] = rng.poisson(np.exp(0.3 * data.x + data.z * np.repeat([-effect / 2, effect / 2], n // 2)))
+    whole, first, second = (ssppy.glm("y ~ x + z", each, "poisson") for each in (data, data[: n // 2], data[n // 2 :]))
+    if effect > 1:
+        with pytest.raises(ssppy.FitError, match="differ too much"):
+            first + second
+    else:
+        assert np.abs(((first + second).coef - whole.coef) / whole.bse).max() < 0.05

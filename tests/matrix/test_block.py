@@ -10,6 +10,7 @@ from ssppy.formula.dataset import open_dataset
 from ssppy.matrix.basis import Basis
 from ssppy.matrix.design import Design
 from ssppy.matrix.rank import independent_columns
+from ssppy.solvers.rows import PairForms
 from tests.helpers import evaluated, formula_frame
 
 TERMS = ["x", "g", "o", "l", "g:h", "g:x", "z:p:h", "poly(p, 2):m", "factor(round(y, 1))", "x:z"]
@@ -52,3 +53,14 @@ def test_aliased_columns_are_the_later_ones(seed):
     a, b, c = np.random.default_rng(seed).normal(size=(3, 50))
     x = np.column_stack([a, 0 * a, b, a - 2 * b, c, c + b])
     assert independent_columns(x.T @ x).tolist() == [0, 2, 4]
+
+
+@pytest.mark.parametrize("k", [2, 9])
+def test_pair_forms_match_the_stacked_rows(k):
+    with open_dataset("y ~ x + g", formula_frame()) as dataset:
+        (frame, x), basis = evaluated(dataset), Basis.original(Design.learn(dataset))
+    rng = np.random.default_rng(k)
+    root, left = rng.normal(size=(k * len(basis),) * 2), rng.normal(size=(k, len(frame)))
+    rows = np.einsum("kn,nd->nkd", left, x).reshape(len(x), -1) @ root
+    found = PairForms(basis, root @ root.T).between(basis.block(frame), left, left)
+    np.testing.assert_allclose(found, np.sum(rows**2, axis=1))
