@@ -1,5 +1,6 @@
 """Regression on data too large to fit whole."""
 
+from ssppy.absorbed.result import AbsorbedFit
 from ssppy.bayes.posterior import Posterior
 from ssppy.bayes.priors import HierarchicalPrior, NormalPrior, QNormalPrior
 from ssppy.coresets.coreset import coreset
@@ -33,6 +34,7 @@ from ssppy.subsampling.ssp_relogit import ssp_relogit
 from ssppy.subsampling.ssp_softmax import ssp_softmax
 
 __all__ = [
+    "AbsorbedFit",
     "BlockFit",
     "Coreset",
     "DataError",

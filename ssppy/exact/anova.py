@@ -46,6 +46,8 @@ def anova(*fits: Fit, test: str | None = None) -> pd.DataFrame:
     """
     if len(fits) < 2 or not all(isinstance(fit, Fit) for fit in fits):
         raise SsppyError("anova() compares two or more fits. For a test of each term of one fit, call fit.anova().")
+    if any(fit.design.variables.absorbed for fit in fits):
+        raise SsppyError("anova() does not compare fits with absorbed effects. Call wald_test() on the larger fit.")
     found = [fit._statistics() for fit in fits]
     exact = [fit for fit in fits if isinstance(fit, ExactFit)]
     clustered = [np.nan]

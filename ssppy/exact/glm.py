@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from ssppy.absorbed.fitting import fit_absorbed
+from ssppy.absorbed.result import AbsorbedFit
 from ssppy.exact.fitting import fit_all_rows
 from ssppy.exact.result import ExactFit
 from ssppy.formula.dataset import open_dataset
@@ -25,13 +27,14 @@ def glm(
     subset: Any = None,
     contrasts: Mapping[str, Any] | None = None,
     progress: bool | None = None,
-) -> ExactFit:
+) -> ExactFit | AbsorbedFit:
     """Fit a linear or generalised linear model on all rows, without holding them. R's ``lm`` and ``glm``.
 
     Parameters
     ----------
     formula : str
-        R's formula, such as ``"late ~ carrier + log(distance)"``.
+        R's formula, such as ``"late ~ carrier + log(distance)"``. Fixed effects to absorb follow a ``|``, as in
+        ``"y ~ x | worker + firm^year"``.
     data : table, path or other source
         A pandas, polars or Arrow table, a path or glob, ``ssppy.scan(...)``, a query or a Dask frame.
     family : str or statsmodels family
@@ -54,7 +57,8 @@ def glm(
 
     Returns
     -------
-    ExactFit
+    ExactFit or AbsorbedFit
+        The second if the formula has a ``|``.
 
     Examples
     --------
@@ -66,6 +70,15 @@ def glm(
     call, solver = call_text("glm", locals()), Solver(glm_for(family))
     cov_type = checked_cov_type(cov_type, cluster)
     with open_dataset(
-        formula, data, subset=subset, weights=weights, cluster=cluster, contrasts=contrasts, progress=progress
+        formula,
+        data,
+        subset=subset,
+        weights=weights,
+        cluster=cluster,
+        contrasts=contrasts,
+        progress=progress,
+        absorbs=True,
     ) as dataset:
+        if dataset.variables.absorbed:
+            return fit_absorbed(dataset, glm_for(family), cov_type, call)
         return fit_all_rows(dataset, solver, cov_type, call)

@@ -30,12 +30,21 @@ def linear_statistics(solved: Solved, fingerprint: Fingerprint, constant: float)
     return LikelihoodStatistics(llf, rss, tss, fingerprint.n, rank, rank + 1, fingerprint, constant)
 
 
-@np.errstate(all="ignore")
 def smooth_statistics(start: StartSample, loss: float, n: int, rank: int, scale: float) -> LikelihoodStatistics:
+    model, totals, variables = start.model, start.totals, start.dataset.variables
+    with np.errstate(all="ignore"):
+        null_loss = null_loss_from_totals(model, totals, variables.intercept, bool(variables.offsets))
+        null_loss = _null_loss_with_offsets(start) if null_loss is None else null_loss
+    return likelihood_statistics(model, totals, loss, null_loss, n, rank, scale)
+
+
+@np.errstate(all="ignore")
+def likelihood_statistics(
+    model: Model, totals: ResponseTotals, loss: float, null_loss: float, n: int, rank: int, scale: float
+) -> LikelihoodStatistics:
     """`loss` is the model's at the fit, and `n` counts the rows that have some weight."""
-    model, totals = start.model, start.totals
     saturated = _saturated_loss(model, totals)
-    deviance, null_deviance = (float(np.maximum(2 * (each - saturated), 0)) for each in (loss, _null_loss(start)))
+    deviance, null_deviance = (float(np.maximum(2 * (each - saturated), 0)) for each in (loss, null_loss))
     has_other = model.estimates_theta if isinstance(model, NegativeBinomial) else model.has_dispersion
     llf = float(_log_likelihood(model, totals, loss, np.float64(deviance), scale))
     return LikelihoodStatistics(llf, deviance, null_deviance, n, rank, rank + has_other, totals.fingerprint)
@@ -86,24 +95,23 @@ def _tweedie_series(power: float, sizes: np.ndarray) -> np.ndarray:
     return np.where(np.isfinite(logs), logs, sizes / ((2 - power) * (power - 1)) + np.log(sizes / (2 * np.pi)) / 2)
 
 
-def _null_loss(start: StartSample) -> float:
-    """The loss with the intercept alone, if there is one, and the offsets. Only offsets can cost passes."""
-    model, totals, variables = start.model, start.totals, start.dataset.variables
+def null_loss_from_totals(model: Model, totals: ResponseTotals, intercept: bool, has_offsets: bool) -> float | None:
+    """The loss with the intercept alone, if there is one, and the offsets. None if the offsets make it need passes."""
     if isinstance(model, Softmax):
         weights = np.array(list(totals.classes.values()))
-        return -np.sum(weights * np.log(weights / totals.weight if variables.intercept else 1 / len(weights)))
+        return -np.sum(weights * np.log(weights / totals.weight if intercept else 1 / len(weights)))
     assert isinstance(model, Glm)
     mean = totals.mean
     if isinstance(model, Binomial) and totals.classes:
         mean = 1 - totals.classes[model.levels[0]] / totals.weight
     if totals.exposure:
         events = mean * totals.weight
-        rate = events / totals.exposure if variables.intercept else 1.0
+        rate = events / totals.exposure if intercept else 1.0
         return rate * totals.exposure - events * np.log(rate) - totals.offset_times_y
-    if variables.offsets:
-        return _null_loss_with_offsets(start)
+    if has_offsets:
+        return None
     # But for the Gaussian's squares, a loss is linear in y, so one row at the mean stands for all.
-    eta = model.link(np.array([[mean]])) if variables.intercept else np.zeros((1, 1))
+    eta = model.link(np.array([[mean]])) if intercept else np.zeros((1, 1))
     return model.loss(eta, Response(np.array([mean]), np.array([totals.weight]), None)) + totals.squares / 2
 
 

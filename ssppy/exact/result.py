@@ -31,7 +31,7 @@ from ssppy.options import public
 from ssppy.records import NEVER_STORED, record
 from ssppy.results.fit import Fit
 from ssppy.results.likelihood import LikelihoodStatistics
-from ssppy.results.sections import usage_notes
+from ssppy.results.sections import likelihood_rows, usage_notes
 from ssppy.results.summary import Section
 from ssppy.solvers.least_squares import exact_factor, stacked
 from ssppy.solvers.reduced import Reduced, goodness
@@ -322,13 +322,8 @@ class ExactFit(MergeableFit):
         heading, rows = self._model_section({})
         if self.statistics is None:
             return [(heading, rows)]
-        measures = {"Deviance": self.deviance, "Null deviance": self.null_deviance}
-        if not math.isnan(self.llf):
-            measures |= {"Log-likelihood": self.llf, "AIC": self.aic, "BIC": self.bic}
-        # Differences between such figures matter, so large ones keep their decimals.
-        shown = {name: f"{value:,.2f}" if 100 <= abs(value) < 1e12 else value for name, value in measures.items()}
         dispersion = {"Dispersion": self.scale} if self.model.has_dispersion and not self.model.is_linear else {}
-        return [(heading, rows | dispersion | shown)]
+        return [(heading, rows | dispersion | likelihood_rows(self))]
 
     def _notes(self) -> list[str]:
         notes = [*super()._notes(), *filter(None, [self._variance_note()]), *usage_notes(self.counts)]

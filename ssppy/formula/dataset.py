@@ -89,13 +89,14 @@ def open_dataset(
     contrasts: Mapping[str, Any] | None = None,
     progress: bool | None = None,
     needs_response: bool = True,
+    absorbs: bool = False,
 ) -> Iterator[Dataset]:
     """Parse the formula and learn its transforms. All the passes of one call belong inside the block."""
     source = Extended(as_source(data))
-    parsed = parse_formula(formula, source.columns)
+    parsed = parse_formula(formula, source.columns, absorbs)
     if needs_response and parsed.response is None:
         raise FormulaError(f"The formula {formula!r} needs a response to the left of ~.")
-    trees = dict(parsed.expressions)
+    trees = parsed.expressions | {label: tree for effect in parsed.absorbed for label, tree in effect.items()}
     ways = cluster_variables(cluster, source.columns)
     given = {SUBSET: subset, WEIGHTS: weights} | {label: value for way in ways for label, value in way.items()}
     for label, value in given.items():
@@ -119,9 +120,10 @@ def open_dataset(
                 shapes[label] = shape_of(node.evaluate(head))
         if shapes.get(WEIGHTS, "number") != "number":
             raise DataError("weights must be numbers: an array, or the name of a numeric column.")
-        if wide := [label for way in ways for label in way if isinstance(shapes[label], tuple)]:
-            raise DataError(f"{wide[0]} has several columns, but a cluster variable has one.")
+        if wide := [label for way in (*ways, *parsed.absorbed) for label in way if isinstance(shapes[label], tuple)]:
+            raise DataError(f"{wide[0]} has several columns, but a variable that groups rows has one.")
         variables = Variables(formula, nodes, shapes, parsed.response, parsed.offsets, parsed.intercept, parsed.terms)
+        variables = replace(variables, absorbed=tuple(map(tuple, parsed.absorbed)))
         variables = replace(variables, contrasts=_checked(contrasts, variables), types=_types(variables, head))
         yield Dataset(source, replace(variables, clusters=tuple(map(tuple, ways))), progress)
 

@@ -39,6 +39,7 @@ class Variables:
     complete: frozenset[str] = frozenset()  # found finite on every row, so not checked again
     types: dict[str, ColumnType] = field(default_factory=dict)  # by column; one that has none is taken as it comes
     clusters: tuple[tuple[str, ...], ...] = ()  # for each way, the variables whose combinations are its clusters
+    absorbed: tuple[tuple[str, ...], ...] = ()  # likewise for each absorbed effect. They hold the intercept.
 
     @cached_property
     def predictors(self) -> list[str]:
@@ -136,10 +137,13 @@ class Frame:
     def weights(self) -> np.ndarray | None:
         return number(self[WEIGHTS]) if WEIGHTS in self.variables.nodes else None
 
+    def values(self, label: str) -> Any:
+        """Of a variable that only groups the rows, and so may be numbers in one chunk and levels in another."""
+        return self.of_kept(self._evaluate(label, self.variables.nodes[label]))
+
     def keys(self, labels: Collection[str]) -> np.ndarray:
         """Each row's int64 key for its combination of these variables. `row_keys` describes keys."""
-        values = {label: self.of_kept(self._evaluate(label, self.variables.nodes[label])) for label in labels}
-        return combined([keys_of(value, label) for label, value in values.items()])
+        return combined([keys_of(self.values(label), label) for label in labels])
 
     @cached_property
     def clusters(self) -> np.ndarray | None:

@@ -21,8 +21,8 @@ Margin = tuple[str, ...]  # discrete variables that are cross-tabulated together
 
 def too_wide(what: str) -> DataError:
     return DataError(
-        f"{what} would give the model more than {MAX_COLUMNS:,} columns. If it is an ID, leave it out; "
-        "if it is a number stored as text, convert it."
+        f"{what} would give the model more than {MAX_COLUMNS:,} columns. If it is an ID, absorb it, as in "
+        "ssppy.glm('y ~ x | id', data), or leave it out; if it is a number stored as text, convert it."
     )
 
 

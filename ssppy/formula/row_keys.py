@@ -20,6 +20,7 @@ from ssppy.formula.comparisons import EXACT_IN_DOUBLES
 from ssppy.formula.syntax import parse_expression
 
 CLUSTER = "(cluster"  # how the label of each cluster variable starts
+ABSORBED = "(absorbed"  # and that of each variable of an absorbed effect
 _CROSSING, _AS_FACTOR = ("interaction", ":"), ("factor", "as.factor", "C", "ordered", "as.character")
 
 
@@ -39,6 +40,11 @@ def cluster_variables(cluster: Any, columns: Container[str]) -> list[dict[str, A
 def cluster_name(labels: Sequence[str]) -> str:
     """One way of clustering, as a summary names it."""
     return ":".join(label[len(CLUSTER) + 1 : -1] for label in labels)
+
+
+def effect_variables(labels: Sequence[str]) -> list[str]:
+    """The variables of one absorbed effect, as the formula names them."""
+    return [label[len(ABSORBED) + 1 : -1] for label in labels]
 
 
 def _ways(cluster: Any, columns: Container[str]) -> list[Any]:

@@ -8,6 +8,7 @@ from formulaic.parser.algos.sanitize_tokens import sanitize_python_code
 
 from ssppy.errors import FormulaError
 from ssppy.formula import term_algebra as algebra
+from ssppy.formula.row_keys import ABSORBED, crossed
 from ssppy.formula.syntax import CLOSERS, OPENERS, Token, parse_expression, tokenize
 from ssppy.formula.term_algebra import MAX_COLUMNS, TermSet, too_many_terms
 
@@ -26,17 +27,31 @@ class Terms:
     offsets: tuple[str, ...]
     intercept: bool
     terms: tuple[tuple[str, ...], ...]
+    absorbed: tuple[dict[str, ast.expr], ...] = ()  # for each effect after a |, its variables
 
 
-def parse_formula(formula: str, columns: Sequence[str]) -> Terms:
+def parse_formula(formula: str, columns: Sequence[str], absorbs: bool = False) -> Terms:
     if not isinstance(formula, str):
         raise FormulaError(f"formula must be text such as 'y ~ x + z', not a {type(formula).__name__}.")
     tokens = tokenize(formula)
     tildes = [at for at in _top_level(tokens) if tokens[at].text == "~"]
+    bars = [at for at in _top_level(tokens) if tokens[at].text == "|" and tildes and at > tildes[0]]
+    if bars and len(tildes) > 1:
+        raise FormulaError("Instrumental variables, as in y ~ x | firm | price ~ cost, are not supported.")
+    if bars and not absorbs:
+        raise FormulaError(
+            "Only ssppy.glm() absorbs fixed effects, as in glm('y ~ x | firm', data). Here, write an effect that has "
+            "few levels as + factor(firm). For the logical or, write I(x > 0 | z > 0)."
+        )
+    if len(bars) > 1:
+        raise FormulaError(f"The formula {formula!r} has more than one |. Join effects with +, as in y ~ x | a + b.")
+    absorbed = _absorbed(formula, tokens[bars[0] + 1 :], columns) if bars else ()
+    tokens = tokens[: bars[0]] if bars else tokens
     if len(tildes) != 1 or tildes[0] == len(tokens) - 1:
         raise FormulaError(f"The formula {formula!r} needs one ~ with terms after it, as in 'y ~ x + z'.")
     parser = _Parser(formula, columns)
     response = parser.read_response(tokens[: tildes[0]])
+    parser.not_in_dot |= {name for effect in absorbed for tree in effect.values() for name in _names_in(tree)}
     numbered = parser.read_terms(tokens[tildes[0] + 1 :])
 
     labels = list(parser.expressions)
@@ -48,7 +63,35 @@ def parse_formula(formula: str, columns: Sequence[str]) -> Terms:
     terms = [term for term in terms if term != (response,) and term[0] not in offsets]
     if len(terms) + parser.intercept > MAX_COLUMNS:
         raise too_many_terms()
-    return Terms(parser.expressions, response, offsets, parser.intercept, tuple(terms))
+    return Terms(parser.expressions, response, offsets, parser.intercept and not absorbed, tuple(terms), absorbed)
+
+
+def _absorbed(formula: str, tokens: list[Token], columns: Sequence[str]) -> tuple[dict[str, ast.expr], ...]:
+    """The effects after the |. + joins them, and ^ or : crosses their variables."""
+    effects: list[list[list[Token]]] = [[[]]]
+    top = _top_level(tokens)
+    for at, stop in zip(top, [*top[1:], len(tokens)]):
+        if (text := tokens[at].text) == "[":
+            raise FormulaError(
+                "Varying slopes, as in | firm[x], are not supported. For few levels, use x:factor(firm)."
+            )
+        if text == "+":
+            effects.append([[]])
+        elif text in ("^", ":"):
+            effects[-1].append([])
+        else:
+            effects[-1][-1] += tokens[at:stop]
+    found = {}
+    for effect in effects:
+        if not all(v and v[0].kind in ("name", "quoted") and _end_of_variable(v, 0) == len(v) - 1 for v in effect):
+            raise FormulaError(
+                f"Cannot read the absorbed effects in {formula!r}. Write them as in y ~ x | worker + firm^year. "
+                "For the logical or, write I(x > 0 | z > 0)."
+            )
+        trees = [tree for v in effect for tree in crossed(parse_expression(formula[v[0].start : v[-1].end], columns))]
+        variables = {f"{ABSORBED} {ast.unparse(tree)})": tree for tree in trees}
+        found[frozenset(variables)] = variables
+    return tuple(found.values())
 
 
 class _Parser:
@@ -59,7 +102,7 @@ class _Parser:
         self.expressions: dict[str, ast.expr] = {}
         self.intercept = True
         self._numbers: dict[tuple[bool, str], int] = {}
-        self._in_response: set[str] = set()
+        self.not_in_dot: set[str] = set()
         self._tokens: list[Token] = []
         self._at = 0
 
@@ -68,7 +111,7 @@ class _Parser:
             return None
         self._variable(tokens)
         ((label, tree),) = self.expressions.items()
-        self._in_response = _names_in(tree)
+        self.not_in_dot = _names_in(tree)
         return label
 
     def read_terms(self, tokens: list[Token]) -> TermSet:
@@ -127,7 +170,7 @@ class _Parser:
         tokens, at, text = self._tokens, self._at, self._peek()
         if text == ".":
             self._take()
-            if not (others := [name for name in self.columns if name not in self._in_response]):
+            if not (others := [name for name in self.columns if name not in self.not_in_dot]):
                 raise FormulaError("The formula's . stands for the other columns, but there are none.")
             return {frozenset([self._number(ast.Name(name), name)]): None for name in others}
         if text == "(" and not _is_condition(tokens, at):

@@ -45,8 +45,9 @@ class RepeatedPairs:
     In a panel of firms by years, that is every pair. A slot that two pairs share only costs memory.
     """
 
-    def __init__(self, rows: Rows) -> None:
-        keys, (counts,), _ = rows.fold(_count_pairs).total()
+    def __init__(self, pairs: KeyedSums) -> None:
+        """`pairs` is the sum of `count_pairs` over all rows."""
+        keys, (counts,), _ = pairs.total()
         self._slots = np.zeros(2 ** int(16 * np.count_nonzero(counts > 1)).bit_length(), bool)
         self._slots[keys[counts > 1] & (len(self._slots) - 1)] = True
 
@@ -55,7 +56,11 @@ class RepeatedPairs:
 
 
 def _count_pairs(block: Block, response: Response) -> KeyedSums:
-    codes, distinct = pd.factorize(combined(response.clusters))
+    return count_pairs(response.clusters)
+
+
+def count_pairs(clusters: Any) -> KeyedSums:
+    codes, distinct = pd.factorize(combined(clusters))
     return KeyedSums.of(distinct, np.bincount(codes)[None].astype(float))
 
 
@@ -98,7 +103,7 @@ class ClusterScores:
 def cluster_meat(model: Model, rows: Rows, coef: np.ndarray) -> ClusterMeat:
     """One pass, and for two ways one more before it."""
     rows = rows.with_clusters()
-    repeated = RepeatedPairs(rows) if len(rows.basis.design.variables.clusters) == 2 else None
+    repeated = RepeatedPairs(rows.fold(_count_pairs)) if len(rows.basis.design.variables.clusters) == 2 else None
     return rows.fold(partial(_cluster_scores, model, coef, repeated)).meat(rows.basis)
 
 

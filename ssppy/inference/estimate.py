@@ -33,7 +33,7 @@ class Estimate:
 
     @cached_property
     def to_original(self) -> Any:
-        return stacked(self.basis.to_original, len(self.coef) // len(self.basis))
+        return stacked(self.basis.to_original, len(self.coef) // len(self.basis) if len(self.basis) else 1)
 
     @property
     def cluster_df(self) -> int | None:
@@ -44,7 +44,7 @@ class Estimate:
     def status(self) -> np.ndarray:
         """For each original coefficient: "", ALIASED or NOT_ESTIMABLE."""
         d = len(self.basis.design.names)
-        status = np.full((self.to_original.shape[0] // d, d), ALIASED, object)
+        status = np.full((self.to_original.shape[0] // d if d else 1, d), ALIASED, object)
         status[:, self.basis.columns] = ""
         status = status.ravel()
         status[self.tends_to_infinity(self.to_original)] = NOT_ESTIMABLE

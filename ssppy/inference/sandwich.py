@@ -85,15 +85,17 @@ def _corrected_meat(
     return meat(block, scores, factor=np.maximum(1 - leverage, 1e-8) ** -power)
 
 
-def sandwich(bread: np.ndarray, meat: Meat, cov_type: str, n: int) -> np.ndarray:
-    """The covariance of a fit of all `n` rows."""
-    meat = meat.corrected(n) if isinstance(meat, ClusterMeat) else meat
-    return bread @ meat @ bread * (n / max(n - len(bread), 1) if cov_type == "HC1" else 1)
+def sandwich(bread: np.ndarray, meat: Meat, cov_type: str, n: int, n_parameters: int | None = None) -> np.ndarray:
+    """The covariance of a fit of all `n` rows. `n_parameters` is by default the number of coefficients."""
+    meat = meat.corrected(n, n_parameters) if isinstance(meat, ClusterMeat) else meat
+    return bread @ meat @ bread * (n / max(n - (n_parameters or len(bread)), 1) if cov_type == "HC1" else 1)
 
 
-def with_sandwich(estimate: Estimate, bread: np.ndarray, meat: Meat, cov_type: str, n: int) -> Estimate:
+def with_sandwich(
+    estimate: Estimate, bread: np.ndarray, meat: Meat, cov_type: str, n: int, n_parameters: int | None = None
+) -> Estimate:
     """The model-based `estimate` with the sandwich as its covariance, and with the number of any clusters."""
-    estimate = replace(estimate, cov=sandwich(bread, meat, cov_type, n), working_cov=estimate.cov)
+    estimate = replace(estimate, cov=sandwich(bread, meat, cov_type, n, n_parameters), working_cov=estimate.cov)
     if not isinstance(meat, ClusterMeat):
         return estimate
     return replace(semidefinite(estimate) if len(meat.n_clusters) > 1 else estimate, n_clusters=meat.n_clusters)

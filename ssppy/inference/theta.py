@@ -51,7 +51,7 @@ def log_rising_factorial(theta: float, y: np.ndarray) -> np.ndarray:
     return np.array([value, theta * first, theta * first + theta**2 * second])
 
 
-def _mean_terms(model: NegativeBinomial, eta: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def mean_terms(model: NegativeBinomial, eta: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each row's mu / (mu + theta), and the first two derivatives of the model's loss by log(theta)."""
     theta, ratio = model.theta, model.mean(eta)[0] / model.theta
     share, log = ratio / (1 + ratio), np.log1p(ratio)
@@ -60,7 +60,7 @@ def _mean_terms(model: NegativeBinomial, eta: np.ndarray, y: np.ndarray) -> tupl
 
 
 def _sums(model: NegativeBinomial, block: Block, response: Response, eta: np.ndarray, scores: np.ndarray) -> tuple:
-    share, first, second = _mean_terms(model, eta, response.y)
+    share, first, second = mean_terms(model, eta, response.y)
     cross = stacked_gradient(block, response.weighted(scores * share))
     return response.weighted(first).sum(), response.weighted(second).sum(), cross
 
@@ -135,5 +135,5 @@ def with_rough_theta(model: Model, sample: Sample, coef: np.ndarray) -> Model:
 def theta_scores(fit: ThetaFit, sample: Sample) -> np.ndarray:
     """Each row's weighted derivative of the log-likelihood by theta."""
     model, y = fit.model, sample.observed.y
-    by_log = log_rising_factorial(model.theta, y)[1] - _mean_terms(model, sample.eta(fit.coef), y)[1]
+    by_log = log_rising_factorial(model.theta, y)[1] - mean_terms(model, sample.eta(fit.coef), y)[1]
     return sample.weights * by_log / model.theta

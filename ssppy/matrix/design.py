@@ -53,7 +53,7 @@ class Design:
         self._tables: list[tuple[sparse.coo_array, np.ndarray]] = []
         for term, reduced in zip(variables.terms, _reduced_factors(variables)):
             self._add_term(term, reduced)
-        if not self.names:
+        if not (self.names or variables.absorbed):
             raise FormulaError(f"The formula {variables.formula!r} leaves the model with no columns.")
         ends = list(itertools.accumulate((lookup.size for lookup in self.lookups), initial=1 + len(self.numeric)))
         self.spans = list(map(slice, ends, ends[1:]))  # the columns of Z that each lookup fills
@@ -168,7 +168,7 @@ def _multiply(frame: Frame, product: Product) -> Any:
 
 def _reduced_factors(variables: Variables) -> Iterator[set[str]]:
     """R's rule: a factor takes contrasts where an earlier term holds the rest of its term."""
-    constant_spanned = variables.intercept
+    constant_spanned = variables.intercept or bool(variables.absorbed)
     for position, term in enumerate(variables.terms):
         reduced = set()
         for label in filter(variables.factors.__contains__, term):

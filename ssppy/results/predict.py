@@ -26,7 +26,7 @@ _FEW_PREDICTORS = 8  # with more, one matrix product beats a quadratic form for 
 
 def _only(variables: Variables, *labels: str | None) -> Variables:
     """The predictors and offsets, and those of `labels` that the model has."""
-    kept = {*variables.predictors, *variables.offsets, *labels}
+    kept = {*variables.predictors, *variables.offsets, *labels}.union(*variables.absorbed)
     nodes = {label: node for label, node in variables.nodes.items() if label in kept}
     return replace(
         variables, nodes=nodes, response=variables.response if variables.response in kept else None, clusters=()
@@ -72,12 +72,12 @@ class Prediction:
     def _of_frame(self, covariances: Callable[[Block], np.ndarray] | None, frame: Frame) -> list[np.ndarray]:
         """A row for each of the chunk's: its means, then any lower and upper limits. NaN where it is not usable."""
         basis, coef = self.basis, self.coef
-        k = len(coef) // len(basis)
+        k = len(coef) // len(basis) if len(basis) else 1
         width = len(self.model.mean(np.zeros((k, 0)))) * (3 if covariances else 1)
         if len(frame.chunk) > (most := _PART_CELLS // width):
             runs = np.split(np.arange(len(frame.chunk)), range(most, len(frame.chunk), most))
             return [self._of_frame(covariances, Frame(frame.variables, frame.chunk.take(run)))[0] for run in runs]
-        frame = _with_seen_levels(basis.design, frame) if self.unseen_as_nan else frame
+        frame = with_seen_levels(basis.design, frame) if self.unseen_as_nan else frame
         values = np.full((len(frame.chunk), width), np.nan)
         cells = k * k if covariances else k
         for block in basis.blocks(frame, max(_TILE_CELLS // cells, 1) if cells > _FEW_PREDICTORS else None):
@@ -93,7 +93,7 @@ class Prediction:
         return [values]
 
 
-def _with_seen_levels(design: Design, frame: Frame) -> Frame:
+def with_seen_levels(design: Design, frame: Frame) -> Frame:
     seen = np.ones(len(frame), bool)
     for label in design.levels:
         seen &= design.codes(frame, label, refuse_unseen=False) >= 0

@@ -1,5 +1,6 @@
 """The tables that R's summaries show above the coefficients."""
 
+import math
 from collections.abc import Hashable, Sequence
 
 import numpy as np
@@ -10,6 +11,7 @@ from ssppy.formula.level_counts import LevelCounts
 from ssppy.formula.nodes import Named
 from ssppy.likelihoods.binomial import Binomial
 from ssppy.likelihoods.model import Model
+from ssppy.results.likelihood import LikelihoodMembers
 from ssppy.results.summary import Section, percent
 
 
@@ -30,6 +32,14 @@ def composition_section(classes: Sequence[Hashable], drawn: np.ndarray, full: np
         else:
             rows[name] |= {f"Y = {label}": int(count) for label, count in zip(classes, counts)}
     return "Sample Composition", pd.DataFrame.from_dict(rows, orient="index")
+
+
+def likelihood_rows(fit: LikelihoodMembers) -> dict[str, object]:
+    measures = {"Deviance": fit.deviance, "Null deviance": fit.null_deviance}
+    if not math.isnan(fit.llf):
+        measures |= {"Log-likelihood": fit.llf, "AIC": fit.aic, "BIC": fit.bic}
+    # Differences between such figures matter, so large ones keep their decimals.
+    return {name: f"{value:,.2f}" if 100 <= abs(value) < 1e12 else value for name, value in measures.items()}
 
 
 def usage_notes(level_counts: LevelCounts) -> list[str]:

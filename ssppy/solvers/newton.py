@@ -53,17 +53,19 @@ def minimise(
     max_steps: int = 200,
     max_cuts: int = 60,
     until_settled: bool = False,
+    lengthen: bool = True,
 ) -> Solution:
     """Minimise from `start`, where the objective is `at` and finite.
 
     It converges when the next step's squared length in standard errors is under `tolerance`, and takes that step.
     One far row can make the Hessian so large that a long way looks short; `until_settled` goes on until it is past.
     `shorten(coef, step)` may cut a step down before it costs an evaluation, and the line search `max_cuts` times more.
+    A Hessian too large to hold may be an object with `DampedInverse`'s `solve` and `pivots`, without `lengthen`.
     """
     coef, step, settled = start, np.zeros_like(start), True
     pivots = np.full(len(start), np.inf if until_settled else 0)
     for _ in range(max_steps):
-        factor = DampedInverse(at.hessian)
+        factor: Any = at.hessian if hasattr(at.hessian, "solve") else DampedInverse(at.hessian)
         before, pivots = pivots, factor.pivots()
         settled = bool(np.all(pivots > 0.6 * before))
         step = constraints.step(coef, at) if constraints else factor.solve(at.gradient)
@@ -78,7 +80,8 @@ def minimise(
             continue
         if _is_lower(trial, at, step):
             least_slope = 0 if until_settled else tolerance * at.unit
-            step, trial = _lengthened(objective, shorten, coef, step, at, trial, least_slope)
+            if lengthen:
+                step, trial = _lengthened(objective, shorten, coef, step, at, trial, least_slope)
         else:
             for _ in range(max_cuts):
                 step = step * _shrinkage(trial, at, step)

@@ -149,7 +149,7 @@ def _lowest(most: int, left: tuple, right: tuple) -> tuple:
 
 def predictors(block: Block, coef: np.ndarray, offset: np.ndarray | None = None) -> np.ndarray:
     """The K linear predictors of each row."""
-    eta = block.times(coef.reshape(-1, block.width).T)
+    eta = block.times(coef.reshape(-1 if block.width else 1, block.width).T)
     return eta if offset is None else np.add(eta, offset, out=eta)
 
 
