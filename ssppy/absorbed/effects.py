@@ -165,7 +165,7 @@ class EffectsNode(Node):
         if self.refuses_unseen and codes.min(initial=0) < 0:
             row = frame.positions(codes.argmin(keepdims=True))[0]
             raise DataError(
-                f"{'^'.join(effect_variables(labels))} has a level in row {row} (counting from 0) which the fit has not "
+                f"{'^'.join(effect_variables(labels))} has a level in row {row} (counting from 0) that the fit has not "
                 'seen. unseen="nan" gives NaN for such rows.'
             )
         return codes

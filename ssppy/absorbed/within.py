@@ -30,7 +30,7 @@ class Working(NamedTuple):
 
 
 class Within:
-    """Making one costs a pass. `earlier` is one with the same columns and similar weights, whose effects are a start."""
+    """Making one costs a pass. `earlier` has the same columns and similar weights, and its effects are a start."""
 
     def __init__(
         self, rows: AbsorbedRows, working: Callable[[Piece], Working], earlier: "Within | None" = None
