@@ -69,7 +69,7 @@ def _beside_peers(options):
         row = {"case": name, "rows": f"{len(frame):,}", "seconds": ours, "x floor": ours / read_floor(frame)}
         for peer, theirs in peers.exact(family, "," not in name or "small" in name).items():
             with warnings.catch_warnings(action="ignore"):
-                row[f"{peer} / ours"] = seconds(partial(theirs, "y ~ .", frame), repeats, 1.0) / ours
+                row[f"{peer} / ours"] = seconds(partial(theirs, "y ~ .", frame), max(repeats // 2, 2), 12) / ours
         yield row
 
 

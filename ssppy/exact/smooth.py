@@ -21,7 +21,7 @@ from ssppy.inference.solver import Solver
 from ssppy.inference.theta import fit_theta, fit_theta_on
 from ssppy.likelihoods.glm import NegativeBinomial
 from ssppy.sampling.deferred_missing_check import MissingCheck
-from ssppy.solvers.damped import DampedInverse, solve
+from ssppy.solvers.damped import DampedInverse, inverse, solve
 from ssppy.solvers.maximum import Maximum, Search, null_start, shortened
 from ssppy.solvers.newton import Derivatives, Objective, Solution, minimise
 from ssppy.solvers.rows import Sample, predictors
@@ -57,12 +57,14 @@ def fit_smooth(start: StartSample, cov_type: str, near: np.ndarray | None, check
     """`near`, if given, are coefficients close enough for Newton's method to start from."""
     model, sample, rows = start.model, start.sample, start.rows
     meat_in_pass = cov_type in ("HC0", "HC1")
-    passes = Passes(model, rows, meat_in_pass)
     if rows is sample:
+        passes = Passes(model, rows, meat_in_pass)
         found = Search(model, sample, sample).maximum(_rough_fit(start) if near is None else near)
         coef, loss, sums = found.coef, (at := passes(found.coef)).loss, at.extra
     else:
-        found, coef, sums = _fit_by_passes(start, passes, near, check)
+        own = Solver(model).penalised_fit(sample, _rough_fit(start))
+        passes = Passes(model, rows, meat_in_pass, _is_single_enough(start, own.at.hessian))
+        found, coef, sums = _fit_by_passes(start, own, passes, meat_in_pass, near, check)
         loss = found.at.loss - found.at.gradient @ found.step / 2
     df = sums.n - len(coef)
     scale = 1.0 if not model.has_dispersion else sums.pearson / df if df > 0 else np.nan
@@ -85,16 +87,24 @@ def _rough_fit(start: StartSample) -> np.ndarray:
     return Solver(start.model).pilot(Sample(sample.basis, sample.block.take(rows), sample.observed.at(rows)))
 
 
+def _is_single_enough(start: StartSample, hessian: np.ndarray) -> bool:
+    """Whether cross products in single precision leave a standard error five digits, and are clear of underflow."""
+    block, n = start.sample.block, start.counts.n
+    if block.cells or not start.spans or _precision(n) < 1e-4 or np.isfinite(start.model.bounds).any():
+        return False
+    shares = 1 / (np.diag(inverse(hessian)) * np.diag(hessian))
+    return bool(shares.min() > 0.01 and block.largest().min() > 1e-6 and np.diag(hessian).min() > 1e-8 * n)
+
+
 @np.errstate(all="ignore")
 def _fit_by_passes(
-    start: StartSample, passes: Passes, near: np.ndarray | None, check: MissingCheck
+    start: StartSample, own: Solution, passes: Passes, with_meat: bool, near: np.ndarray | None, check: MissingCheck
 ) -> tuple[Maximum, np.ndarray, RowSums]:
     """The maximum as of the last pass, then the coefficients and sums as corrected by `moved`."""
-    model, sample = start.model, start.sample
-    own, precision = Solver(model).penalised_fit(sample, _rough_fit(start)), _precision(start.counts.n)
+    model, sample, precision = start.model, start.sample, _precision(start.counts.n)
     unit = 1.0 if np.isfinite(model.longest_move) else np.abs(sample.eta(own.coef)).mean()
     # The sample tracks the effect of a move in the predictors to about 1 / sqrt(its rows).
-    prior = (sample.weights / start.weights) ** (2 if passes.with_meat else 1)
+    prior = (sample.weights / start.weights) ** (2 if with_meat else 1)
     allowed = precision * unit * min(4 * np.sqrt(start.least_rows * prior.mean() ** 2 / np.mean(prior**2)), 200)
     at = own.at._replace(unit=own.at.unit / start.weights.mean())
     tolerance = max(at.hessian[0, 0] * (allowed / 4) ** 2 / at.unit, 1e-9)

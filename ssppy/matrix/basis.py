@@ -163,7 +163,7 @@ class Basis:
         return (
             1 << 17
             if self.design.z_width > WIDE > len(self.shift)
-            else int(np.clip(_BLOCK_CELLS // (1 + len(self.shift)), 2048, 1 << 16))
+            else int(np.clip(_BLOCK_CELLS // (1 + len(self.shift)), 2048, 1 << (16 + bool(self.design.lookups))))
         )
 
     def quadratic(self, form: np.ndarray | None = None, signed: bool = False) -> Quadratic:

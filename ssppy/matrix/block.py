@@ -91,7 +91,7 @@ class Block:
         """W.T @ values, or W.T @ values.T for several rows of values."""
         each = np.atleast_2d(values)
         if crossed := self._crossed:
-            by_cell = [np.bincount(crossed.codes, row, crossed.size) for row in each]
+            by_cell = [_sums((crossed.codes, None), slice(0, crossed.size), row) for row in each]
             sums = [[crossed.margin(table, a) for table in by_cell] for a in range(len(self.cells))]
         else:
             sums = [[_sums(cells, span, row) for row in each] for cells, span in zip(self.cells, self.spans)]
@@ -113,7 +113,7 @@ class Block:
             for (a, b), sums in own.items():
                 parts[a + 1][b + 1] = sums if sums.ndim == 2 else (sparse.diags_array if is_wide else np.diag)(sums)
                 parts[b + 1][a + 1] = parts[a + 1][b + 1].T
-            gram = sparse.block_array(parts, format="csr") if is_wide else np.block(parts)
+            gram = sparse.block_array(parts, format="csr") if is_wide else np.vstack(list(map(np.hstack, parts)))
         return gram if self.mix is None else mixed(gram, self.mix)
 
     def _lookup_sums(self, weights: np.ndarray) -> dict[tuple[int, int], Any]:
@@ -179,7 +179,9 @@ def _scaled(values: np.ndarray, multiplier: np.ndarray | None) -> np.ndarray:
 
 
 def _sums(cells: Cells, span: slice, values: np.ndarray) -> np.ndarray:
-    return np.bincount(cells[0], _scaled(values, cells[1]), span.stop - span.start)
+    sums = np.zeros(span.stop - span.start)
+    kernels.add_by_cell(cells[0], plain(_scaled(values, cells[1])), sums)
+    return sums
 
 
 class Quadratic:

@@ -74,15 +74,18 @@ def _load(addresses: Any, shift: Any, start: int, n: int, tile: Any) -> None:
 
 @kernel
 def add_gram(addresses: Any, shift: Any, weights: Any, tile: Any, sums: Any, gram: Any) -> None:
-    """sums[j] += sum of w x[j], and gram[j, k] += sum of w x[j] x[k] for k >= j. `tile` has four spare rows."""
-    p = len(addresses)
+    """sums[j] += sum of w x[j], and gram[j, k] += sum of w x[j] x[k] for k >= j.
+
+    `tile` has four spare rows, and its type is the precision of the sums within a tile.
+    """
+    p, zero = len(addresses), tile.dtype.type(0)
     for start in range(0, len(weights), TILE):
         n = min(TILE, len(weights) - start)
         w = weights[start : start + n]
         _load(addresses, shift, start, n, tile)
         for j in range(0, p, 4):
             for r in range(4):
-                x, weighted, total = tile[j + r], tile[p + r], 0.0
+                x, weighted, total = tile[j + r], tile[p + r], zero
                 for i in range(n):
                     weighted[i] = x[i] * w[i]
                     total += weighted[i]
@@ -90,7 +93,7 @@ def add_gram(addresses: Any, shift: Any, weights: Any, tile: Any, sums: Any, gra
             ya, yb, yc, yd = tile[p], tile[p + 1], tile[p + 2], tile[p + 3]
             for k in range(j, p, 4):
                 x0, x1, x2, x3 = tile[k], tile[k + 1], tile[k + 2], tile[k + 3]
-                a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = c0 = c1 = c2 = c3 = d0 = d1 = d2 = d3 = 0.0
+                a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = c0 = c1 = c2 = c3 = d0 = d1 = d2 = d3 = zero
                 for i in range(n):
                     a, b, c, d, e, f, g, h = ya[i], yb[i], yc[i], yd[i], x0[i], x1[i], x2[i], x3[i]
                     a0, a1, a2, a3 = a0 + a * e, a1 + a * f, a2 + a * g, a3 + a * h
@@ -176,3 +179,10 @@ def find_largest(addresses: Any, shift: Any, n: int, out: Any) -> None:
         for i in range(n):
             top = max(top, np.float64(abs(less(column[i], by))).view(np.int64))
         out[j] = top
+
+
+@kernel
+def add_by_cell(cells: Any, values: Any, out: Any) -> None:
+    """NumPy's bincount, without its search for the largest cell."""
+    for i in range(min(len(cells), len(values))):
+        out[np.uintp(cells[i])] += values[i]

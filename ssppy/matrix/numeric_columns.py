@@ -16,6 +16,8 @@ _MOST_VECTORS, _MOST_COLUMNS = 6, 160
 class NumericColumns:
     """Column 0 is ones, and column j + 1 is `arrays[j][start:stop] - shift[j]`."""
 
+    _precision: Any = float
+
     def __init__(self, arrays: Sequence[np.ndarray], shift: np.ndarray, n: int) -> None:
         self._arrays = [np.ascontiguousarray(each, float) for each in arrays]
         if any(len(each) != n for each in self._arrays):
@@ -71,11 +73,18 @@ class NumericColumns:
             raise ValueError("There must be a value for each row.")
         return plain(values)
 
-    def _tile(self) -> np.ndarray:
+    def _tile(self, dtype: Any = float) -> np.ndarray:
         """Its rows start on cache lines, and not all on the same set of them."""
-        shape = len(self._addresses) + 4, kernels.TILE + 8
-        cells = np.empty(shape[0] * shape[1] + 8)
-        return cells[-cells.__array_interface__["data"][0] % 64 // 8 :][: shape[0] * shape[1]].reshape(shape)
+        line = 64 // (size := np.dtype(dtype).itemsize)
+        shape = len(self._addresses) + 4, kernels.TILE + line
+        cells = np.empty(shape[0] * shape[1] + line, dtype)
+        return cells[-cells.__array_interface__["data"][0] % 64 // size :][: shape[0] * shape[1]].reshape(shape)
+
+    def in_single_precision(self) -> "NumericColumns":
+        """The same columns, whose `gram` has six digits and takes half the time."""
+        columns = self.run(0, self.n)
+        columns._precision = np.float32
+        return columns
 
     def times(self, coef: np.ndarray, squared: bool = False) -> np.ndarray:
         """`coef` @ columns, or @ their squares: K by rows."""
@@ -95,13 +104,16 @@ class NumericColumns:
         return np.column_stack([values.sum(axis=1), out[:, : self.width - 1]])
 
     def gram(self, weights: np.ndarray) -> np.ndarray:
-        if self.width > _MOST_COLUMNS:
+        if self.width > _MOST_COLUMNS and self._precision is float:
             # BLAS halves the work for a matrix with itself.
             rooted = self.dense * np.sqrt(weights) if weights.min(initial=0) >= 0 else None
             return (self.dense * weights) @ self.dense.T if rooted is None else rooted @ rooted.T
         p, gram = len(self._addresses), np.empty((self.width, self.width))
-        sums, upper = np.zeros(p), np.zeros((p, p))
-        kernels.add_gram(self._addresses, self._shift, self._per_row(weights), self._tile(), sums, upper)
+        for precision in dict.fromkeys([self._precision, float]):  # in double precision if single overflows
+            sums, upper, tile = np.zeros(p), np.zeros((p, p)), self._tile(precision)
+            kernels.add_gram(self._addresses, self._shift, self._per_row(weights), tile, sums, upper)
+            if np.isfinite(upper.trace()):
+                break
         gram[0, 0], gram[0, 1:], gram[1:, 1:] = (
             weights.sum(),
             sums[: self.width - 1],

@@ -75,7 +75,8 @@ class Survey:
 
     def pilot(self, dataset: Dataset, chances: PilotChances, class_of: Callable[[Frame], np.ndarray]) -> Stage:
         frame = dataset.frame(Chunk.concatenate(self.chunks))
-        drawn = frame.take(chances.select(frame, class_of(frame), self.uniforms))
+        rows = chances.select(frame, class_of(frame), self.uniforms)
+        drawn = frame.chunk if len(rows) == len(frame.chunk) else frame.take(rows)
         return Stage(drawn, lambda rows, classes: chances(rows, class_of(rows) if classes is None else classes))
 
 
@@ -103,7 +104,9 @@ def survey_steps(
 ) -> Fold:
     """The survey as a fold, which can share its pass with others."""
     chances = partial(_highest_chances, size, balanced, share)
-    return Fold(partial(_survey_frame, classify, chances, uniforms), partial(_merge, variables, classify, chances))
+    return Fold(
+        partial(_survey_frame, classify, chances, uniforms), partial(_merge, variables, classify, chances, share)
+    )
 
 
 def surveyed(model: Model, design: Design, level_counts: LevelCounts) -> tuple[Any, Strata]:
@@ -137,12 +140,13 @@ def _merge(
     variables: Variables,
     classify: Classify,
     chances: Callable[[LevelCounts], PilotChances],
+    share: float,
     left: Survey,
     right: Survey,
 ) -> Survey:
     uniforms = np.concatenate([left.uniforms, right.uniforms])
     merged = Survey(left.level_counts.merge(right.level_counts), left.chunks + right.chunks, uniforms, left.last_pruned)
-    if len(uniforms) < max(3 * merged.last_pruned, 20_000):
+    if len(uniforms) < max(3 * merged.last_pruned, 3 * share * merged.level_counts.n, 20_000):
         return merged
     frame = Frame(variables, Chunk.concatenate(merged.chunks), checked=())
     classes = classify(frame).codes_in(merged.level_counts.axes[CLASS].levels)

@@ -1,6 +1,7 @@
 """A model's loss on some rows, with its derivatives: one fold."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -17,10 +18,12 @@ Extra = Callable[[Block, Response, np.ndarray, np.ndarray], Any]
 _LARGEST_LOSS = 1e250  # beyond it the likelihoods clip their exponents
 
 
-def evaluate(model: Model, rows: Rows, coef: np.ndarray, order: int = 2, extra: Extra | None = None) -> Derivatives:
-    """Order 1 leaves out the Hessian, which is most of the cost."""
+def evaluate(
+    model: Model, rows: Rows, coef: np.ndarray, order: int = 2, extra: Extra | None = None, single: bool = False
+) -> Derivatives:
+    """Order 1 leaves out the Hessian, which is most of the cost. With `single`, cross products have six digits."""
     with np.errstate(all="ignore"):
-        loss, gradient, hessian, spread, curvature, more = rows.fold(partial(_sums, model, coef, order, extra))
+        loss, gradient, hessian, spread, curvature, more = rows.fold(partial(_sums, model, coef, order, extra, single))
         unit = spread / max(curvature, 1e-300)
     finite = (
         abs(loss) < _LARGEST_LOSS
@@ -30,7 +33,10 @@ def evaluate(model: Model, rows: Rows, coef: np.ndarray, order: int = 2, extra: 
     return Derivatives(loss if finite else np.inf, gradient, hessian, unit, more)
 
 
-def _sums(model: Model, coef: np.ndarray, order: int, extra: Extra | None, block: Block, response: Response) -> tuple:
+def _sums(
+    model: Model, coef: np.ndarray, order: int, extra: Extra | None, single: bool, block: Block, response: Response
+) -> tuple:
+    block = replace(block, numeric=block.numeric.in_single_precision()) if single else block
     eta = predictors(block, coef, response.offset)
     loss, scores, curvature = model.derivatives(eta, response, order)
     weighted, hessian = response.weighted(scores), 0.0

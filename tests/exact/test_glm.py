@@ -122,3 +122,14 @@ def test_fits_of_a_year_by_a_factor_add_up():
     whole, *halves = (ssppy.glm("y ~ g * x", each, "poisson") for each in (data, data[::2], data[1::2]))
     assert np.abs((sum(halves).coef - whole.coef) / whole.bse).max(skipna=False) < 0.05
     np.testing.assert_allclose(sum(halves).bse, whole.bse, rtol=0.01)
+
+
+@pytest.mark.parametrize("unit, far", [(1, 1), (1e-25, 1), (1e15, 1), (1, 1e25)])
+def test_single_precision_costs_no_promised_digit(unit, far, monkeypatch):
+    data = table(0, 100_000, "binomial").assign(z=lambda d: d.z * unit)
+    data.loc[data.y.idxmin(), "z"] *= far
+    exact = ssppy.glm("y ~ x + z", data, "binomial", cov_type="HC0")
+    monkeypatch.setattr(smooth, "_precision", lambda n: 1e-4)
+    quick = ssppy.glm("y ~ x + z", data, "binomial", cov_type="HC0")
+    assert np.abs((quick.coef - exact.coef) / exact.bse).max(skipna=False) < 1e-3
+    np.testing.assert_allclose(quick.bse, exact.bse, rtol=1e-4)
