@@ -95,4 +95,5 @@ def _cluster_sums(
     clusters: Any = piece.response.clusters
     hashes = [combined([keys, keys]) for keys in clusters] if checked.size else []
     moments = [LevelSums(n_levels, piece.codes[checked], np.column_stack([np.ones_like(k), k, k * k])) for k in hashes]
-    return ClusterScores.of(*scores_of(piece), clusters, repeated), *moments
+    block, scores = scores_of(piece)
+    return ClusterScores.of(block, scores, clusters, repeated), *moments

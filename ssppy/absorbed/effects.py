@@ -70,9 +70,9 @@ def _connected(starts: Any, columns: Any, first: int, stop: int, other_first: in
     """Union-find on the pairs between two ranges of levels. Each level gets the last level of its group."""
     parent = np.arange(other_stop)
     for level in range(first, stop):
-        own = level
+        own: Any = level
         for at in range(starts[level], starts[level + 1]):
-            other = np.int64(columns[at])
+            other: Any = np.int64(columns[at])
             if other_first <= other < other_stop:
                 while parent[other] != other:
                     parent[other] = parent[parent[other]]
@@ -163,7 +163,7 @@ class EffectsNode(Node):
     def _codes(self, frame: Frame, effect: Effect, labels: tuple[str, ...]) -> np.ndarray:
         codes = effect.index.codes(frame.keys(labels))
         if self.refuses_unseen and codes.min(initial=0) < 0:
-            row = frame.positions(codes.argmin(keepdims=True))[0]
+            row = frame.positions(np.flatnonzero(codes < 0))[0]
             raise DataError(
                 f"{'^'.join(effect_variables(labels))} has a level in row {row} (counting from 0) that the fit has not "
                 'seen. unseen="nan" gives NaN for such rows.'

@@ -29,7 +29,7 @@ def fit_absorbed(dataset: Dataset, model: Glm, cov_type: str, call: str) -> Abso
     if cov_type in LEVERAGE_POWERS and len(dataset.variables.absorbed) > 1:
         raise SsppyError(f'{cov_type} needs leverages, which are known only for one absorbed effect. Use "HC1".')
     rows, counts, labels = survey(dataset, model)
-    dropped = {"n_singletons": 0, "n_perfect": 0}
+    dropped: dict[str, Any] = {"n_singletons": 0, "n_perfect": 0}
     directions: list[np.ndarray] = []
     estimable = None  # the columns that are not aliased while the separated rows are in
     while True:

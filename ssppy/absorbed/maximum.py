@@ -82,7 +82,7 @@ class Search:
     def _objective(self, coef: np.ndarray, expected: bool = False) -> Derivatives:
         model = self.rows.model
         # The observed curvature serves where it is surely positive.
-        observed = not expected and model.is_concave and np.isinf(model.bounds).all()
+        observed = not expected and model.is_concave and model.bounds == (-np.inf, np.inf)
         within = Within(self.rows, partial(_derivatives, model, coef, observed), self._last)
         within.precision = self._precision
         self._last = within if within.is_finite else self._last

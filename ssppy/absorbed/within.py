@@ -42,8 +42,8 @@ class Within:
         self.unit = squares / max(self.gram[0, 0], 1e-300)  # the dispersion, times the mean prior weight
         self.is_finite = bool(abs(self.loss) < 1e250 and np.isfinite(self.gram).all() and np.isfinite(squares))
         self.gradient = np.concatenate([self.gram[1:-1, -1], table[:, -1]])
-        self.effects = None if earlier is None else earlier.effects  # levels by columns
-        self.is_thin = earlier is not None and earlier.is_thin
+        self.effects: np.ndarray | None = None if earlier is None else earlier.effects  # levels by columns
+        self.is_thin: bool = earlier is not None and earlier.is_thin
         self.precision = EXACT  # to which `solve` finds the effects
         self._solver: LevelSolver | None = None
         self._root, self._root_precision = np.empty((0, 0)), np.inf
