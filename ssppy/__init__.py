@@ -32,11 +32,14 @@ from ssppy.subsampling.ssp_glm_rf import ssp_glm_rf
 from ssppy.subsampling.ssp_quantreg import ssp_quantreg
 from ssppy.subsampling.ssp_relogit import ssp_relogit
 from ssppy.subsampling.ssp_softmax import ssp_softmax
+from ssppy.survival.coxph import coxph
+from ssppy.survival.result import CoxFit
 
 __all__ = [
     "AbsorbedFit",
     "BlockFit",
     "Coreset",
+    "CoxFit",
     "DataError",
     "DesignFit",
     "ExactFit",
@@ -59,6 +62,7 @@ __all__ = [
     "anova",
     "compare",
     "coreset",
+    "coxph",
     "d_optimal_design",
     "glm",
     "load",

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from itertools import pairwise
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -23,7 +24,7 @@ def anova(*fits: Fit, test: str | None = None) -> pd.DataFrame:
 
     Parameters
     ----------
-    *fits : ExactFit
+    *fits : ExactFit or CoxFit
         Two or more fits of one family to the same rows, usually from the smallest to the largest.
     test : {"F", "Chisq", "LRT"}, optional
         By default an F test where the family has a dispersion, which is then the largest model's, and otherwise
@@ -49,7 +50,7 @@ def anova(*fits: Fit, test: str | None = None) -> pd.DataFrame:
     if any(fit.design.variables.absorbed for fit in fits):
         raise SsppyError("anova() does not compare fits with absorbed effects. Call wald_test() on the larger fit.")
     found = [fit._statistics() for fit in fits]
-    exact = [fit for fit in fits if isinstance(fit, ExactFit)]
+    exact = cast(list[ExactFit], fits)  # or Cox fits, which have the members that are used here
     clustered = [np.nan]
     for position, pair in enumerate(pairwise(exact), 1):
         smaller, larger = sorted(pair, key=lambda fit: fit._statistics().rank)

@@ -24,6 +24,7 @@ from ssppy.formula.frame import SUBSET, WEIGHTS, Frame, Variables, shape_of
 from ssppy.formula.nodes import Named
 from ssppy.formula.python_objects import caller_scope
 from ssppy.formula.row_keys import CLUSTER, cluster_variables
+from ssppy.formula.survival import without_strata
 from ssppy.formula.syntax import parse_expression
 from ssppy.formula.terms import parse_formula
 from ssppy.options import check_choice, suggestion
@@ -90,10 +91,11 @@ def open_dataset(
     progress: bool | None = None,
     needs_response: bool = True,
     absorbs: bool = False,
+    is_survival: bool = False,
 ) -> Iterator[Dataset]:
     """Parse the formula and learn its transforms. All the passes of one call belong inside the block."""
     source = Extended(as_source(data))
-    parsed = parse_formula(formula, source.columns, absorbs)
+    parsed, strata = without_strata(parse_formula(formula, source.columns, absorbs), is_survival)
     if needs_response and parsed.response is None:
         raise FormulaError(f"The formula {formula!r} needs a response to the left of ~.")
     trees = parsed.expressions | {label: tree for effect in parsed.absorbed for label, tree in effect.items()}
@@ -120,12 +122,13 @@ def open_dataset(
                 shapes[label] = shape_of(node.evaluate(head))
         if shapes.get(WEIGHTS, "number") != "number":
             raise DataError("weights must be numbers: an array, or the name of a numeric column.")
-        if wide := [label for way in (*ways, *parsed.absorbed) for label in way if isinstance(shapes[label], tuple)]:
+        groupings = *ways, *parsed.absorbed, strata
+        if wide := [label for way in groupings for label in way if isinstance(shapes[label], tuple)]:
             raise DataError(f"{wide[0]} has several columns, but a variable that groups rows has one.")
         variables = Variables(formula, nodes, shapes, parsed.response, parsed.offsets, parsed.intercept, parsed.terms)
         variables = replace(variables, absorbed=tuple(map(tuple, parsed.absorbed)))
         variables = replace(variables, contrasts=_checked(contrasts, variables), types=_types(variables, head))
-        yield Dataset(source, replace(variables, clusters=tuple(map(tuple, ways))), progress)
+        yield Dataset(source, replace(variables, clusters=tuple(map(tuple, ways)), strata=strata), progress)
 
 
 def _types(variables: Variables, head: Chunk) -> dict[str, ColumnType]:

@@ -40,6 +40,8 @@ class Variables:
     types: dict[str, ColumnType] = field(default_factory=dict)  # by column; one that has none is taken as it comes
     clusters: tuple[tuple[str, ...], ...] = ()  # for each way, the variables whose combinations are its clusters
     absorbed: tuple[tuple[str, ...], ...] = ()  # likewise for each absorbed effect. They hold the intercept.
+    strata: tuple[str, ...] = ()  # the variables whose combinations each have their own baseline hazard
+    has_baseline: bool = False  # whether a baseline hazard stands for the intercept, so that factors take contrasts
 
     @cached_property
     def predictors(self) -> list[str]:

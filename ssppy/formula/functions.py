@@ -13,6 +13,7 @@ from ssppy.data.columns import Coded, merged_levels
 from ssppy.formula import comparisons, maths
 from ssppy.formula.coercion import as_logical, as_text, combine, is_logical, is_missing, is_text, logical, number
 from ssppy.formula.nodes import OPERATIONS
+from ssppy.formula.survival import surv
 
 
 def _ifelse(test: Any, yes: Any, no: Any) -> Any:
@@ -71,6 +72,7 @@ ROW_WISE: dict[str, Callable[..., Any]] = {
     "%/%": partial(maths.whole_division, np.floor_divide),
     "^": maths.power,
     "I": _identity,
+    "Surv": surv,
     "abs": partial(maths.keeping_float32, np.abs),
     "as.character": as_text,
     "as.logical": as_logical,

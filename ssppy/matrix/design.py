@@ -168,7 +168,7 @@ def _multiply(frame: Frame, product: Product) -> Any:
 
 def _reduced_factors(variables: Variables) -> Iterator[set[str]]:
     """R's rule: a factor takes contrasts where an earlier term holds the rest of its term."""
-    constant_spanned = variables.intercept or bool(variables.absorbed)
+    constant_spanned = variables.intercept or bool(variables.absorbed) or variables.has_baseline
     for position, term in enumerate(variables.terms):
         reduced = set()
         for label in filter(variables.factors.__contains__, term):

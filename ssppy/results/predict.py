@@ -33,16 +33,16 @@ def _only(variables: Variables, *labels: str | None) -> Variables:
     )
 
 
-def for_prediction(estimate: Estimate, data: Any) -> Dataset:
-    """New rows need the predictors and offsets alone."""
-    return other_data(_only(estimate.basis.design.variables), data)
+def for_prediction(estimate: Estimate, data: Any, *labels: str) -> Dataset:
+    """New rows need only the predictors, the offsets and any `labels`."""
+    return other_data(_only(estimate.basis.design.variables, *labels), data)
 
 
 def for_averages(estimate: Estimate, data: Any, with_response: bool) -> Dataset:
     """New rows have the fit's weights if those are made of columns that the rows have."""
     variables, source = estimate.basis.design.variables, as_source(data)
     is_weighted = WEIGHTS in variables.nodes and set(variables.columns([WEIGHTS])) <= set(source.columns)
-    labels = [variables.response] * with_response + [WEIGHTS] * is_weighted
+    labels = [variables.response, *variables.strata] * with_response + [WEIGHTS] * is_weighted
     return other_data(_only(variables, *labels), source)
 
 

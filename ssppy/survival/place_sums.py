@@ -1,0 +1,82 @@
+"""Rows of Z summed by place, as a fold whose time is linear in the rows, however many places there are."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ssppy.compiled import kernel
+from ssppy.errors import DataError
+from ssppy.matrix.block import Block
+from ssppy.matrix.numeric_columns import NumericColumns
+
+_MOST_CELLS = 1_000_000_000
+
+
+@dataclass
+class PlaceSums:
+    """A `table` of places by columns, plus rows that are yet to be added. ``+`` merges, and reuses its arguments."""
+
+    size: int
+    table: np.ndarray | None
+    pending: list[tuple[np.ndarray, np.ndarray]]  # places, and a row of values for each
+    n_pending: int = 0
+
+    @classmethod
+    def of(cls, block: Block, y: np.ndarray, weights: np.ndarray, size: int) -> "PlaceSums":
+        """Each row's weighted z is added at its place and, if `y` has a start, taken off there."""
+        require_room(size, block.width)
+        if size <= len(block):
+            table = _cell_sums(block, y[1], size, weights)
+            return cls(size, table if len(y) < 3 else table - _cell_sums(block, y[2], size, weights), [])
+        rows = _cell_sums(block, np.arange(len(block)), len(block), weights)
+        pending = [(y[1].copy(), rows), *((starts.copy(), -rows) for starts in y[2:])]
+        return cls(size, None, pending, len(block) * len(pending))
+
+    @classmethod
+    def of_weights(cls, y: np.ndarray, weights: np.ndarray, size: int) -> "PlaceSums":
+        """One column, for the weights alone."""
+        ones = NumericColumns([], np.empty(0), len(weights))
+        return cls.of(Block(slice(len(weights)), ones, [], [], None), y, weights, size)
+
+    def __add__(self, other: "PlaceSums") -> "PlaceSums":
+        if self.table is None:
+            self.table = other.table
+        elif other.table is not None:
+            self.table += other.table
+        self.pending += other.pending
+        self.n_pending += other.n_pending
+        if self.table is not None or 2 * self.n_pending > self.size:
+            self.total()
+        return self
+
+    def total(self) -> np.ndarray:
+        if self.table is None:
+            self.table = np.zeros((self.size, self.pending[0][1].shape[1]))
+        for places, rows in self.pending:
+            _add_rows(places, rows, self.table)
+        self.pending, self.n_pending = [], 0
+        return self.table
+
+
+def require_room(size: int, width: int) -> None:
+    if size * width > _MOST_CELLS:
+        raise DataError(
+            f"The table of {size:,} event times by {width:,} columns would take over {8 * _MOST_CELLS // 10**9} GB. "
+            "Round the times, as by Surv(ceiling(time), status), or move a factor of many levels into strata()."
+        )
+
+
+def _cell_sums(block: Block, cells: np.ndarray, size: int, weights: np.ndarray) -> np.ndarray:
+    parts = [block.numeric.cell_sums(cells, size, weights)]
+    for (codes, multiplier), span in zip(block.cells, block.spans):
+        width, own = span.stop - span.start, weights if multiplier is None else weights * multiplier
+        parts.append(np.bincount(cells * width + codes, own, size * width).reshape(size, width))
+    return np.ascontiguousarray(np.hstack(parts) if block.cells else parts[0])
+
+
+@kernel
+def _add_rows(places: Any, rows: Any, table: Any) -> None:
+    for i in range(len(places)):
+        for j in range(table.shape[1]):
+            table[places[i], j] += rows[i, j]

@@ -1,0 +1,62 @@
+"""The meat of the robust covariance, from each row's score residual (Lin and Wei 1989)."""
+
+from dataclasses import replace
+from functools import partial, reduce
+from operator import add
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ssppy.compiled import kernel
+from ssppy.inference.clusters import ClusterScores
+from ssppy.inference.sandwich import Meat
+from ssppy.likelihoods.model import Response
+from ssppy.matrix.basis import Basis
+from ssppy.matrix.block import Block, mixed
+from ssppy.matrix.numeric_columns import NumericColumns
+from ssppy.solvers.rows import Rows
+from ssppy.survival.risk_sets import RiskSets, risks, while_at_risk
+
+_RUN_CELLS = 2_000_000
+
+
+def score_meat(rows: Rows, sets: RiskSets, basis: Basis, by_cluster: bool) -> Meat:
+    """One pass over `rows`, which are in the columns of Z. The meat is in those of `basis`."""
+    times, n_slots = sets.times, len(sets.hazard)
+    steps = sets.means * sets.hazard[:, None]
+    steps[times.tied] += sets.gaps * sets.ties[3][:, None]
+    expected, observed = times.with_tied(times.cumulative(steps)), times.with_tied(sets.means)
+    expected[n_slots:] -= sets.means[times.tied] * sets.ties[2][:, None] + sets.gaps * sets.ties[4][:, None]
+    observed[n_slots:] += sets.gaps * (sets.ties[0] / times.weights[times.tied])[:, None]
+    work = partial(_score_sums, by_cluster, sets.coef, sets.cumulative_hazard(), expected, observed)
+    # The residual of Z's ones is 0, but a block has ones in its place.
+    mix = sparse.diags_array(np.minimum(np.arange(len(sets.coef)), 1.0)) @ basis.mix
+    return rows.with_clusters().fold(work).meat(replace(basis, mix=mix)) if by_cluster else mixed(rows.fold(work), mix)
+
+
+def _score_sums(
+    by_cluster: bool, coef: np.ndarray, cumulative: Any, expected: Any, observed: Any, block: Block, response: Response
+) -> Any:
+    def of_run(run: Block, own: Response) -> Any:
+        risk, z = risks(run, own, coef)[1], np.zeros((run.width, len(run)))
+        z[: run.numeric.width] = run.dense
+        for (codes, multiplier), span in zip(run.cells, run.spans):
+            z[span.start + codes, np.arange(len(run))] = 1 if multiplier is None else multiplier
+        martingale = own.y[0] - risk * while_at_risk(cumulative, own.y)
+        _to_residuals(z, np.ascontiguousarray(own.y), martingale, risk, expected, observed)
+        residuals = Block(run.rows, NumericColumns.of_matrix(z), [], [], None)
+        weights = own.weighted(np.ones(len(run)))
+        return ClusterScores.of(residuals, weights[None], own.clusters) if by_cluster else residuals.gram(weights**2)
+
+    return reduce(add, (of_run(run, response.at(run.rows)) for run in block.runs(_RUN_CELLS // block.width)))
+
+
+@kernel
+def _to_residuals(z: Any, y: Any, martingale: Any, risk: Any, expected: Any, observed: Any) -> None:
+    """z becomes event (z - mean), less exp(eta) times the sum of hazard (z - mean) over the row's risk sets."""
+    for i in range(len(risk)):
+        event, place, start = y[0, i], y[1, i], y[2, i] if len(y) > 2 else 0
+        for j in range(1, len(z)):
+            gained = expected[place, j] - expected[start, j]
+            z[j, i] = martingale[i] * z[j, i] + risk[i] * gained - event * observed[place, j]
