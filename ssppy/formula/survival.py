@@ -42,7 +42,7 @@ def without_strata(parsed: Terms, is_survival: bool) -> tuple[Terms, tuple[str, 
     if "cluster" in calls.values():
         raise FormulaError('Give the clusters as an argument, as in cluster="id", and not in the formula.')
     expressions = {label: tree for label, tree in parsed.expressions.items() if calls[label] != "strata"}
-    strata, terms = {}, []
+    strata, terms = dict[str, ast.expr](), []
     for term in parsed.terms:
         if all(label in expressions for label in term):
             terms.append(term)

@@ -27,7 +27,7 @@ from ssppy.solvers.maximum import shortened
 from ssppy.solvers.rows import AllRows, Sample
 from ssppy.survival.baseline import Baseline
 from ssppy.survival.event_times import EventTimes, Placed, response_only
-from ssppy.survival.likelihood import PartialLikelihood, in_z, null_risk_sets
+from ssppy.survival.likelihood import PartialLikelihood, null_risk_sets
 from ssppy.survival.maximum import informed_columns, maximise
 from ssppy.survival.model import Cox
 from ssppy.survival.place_sums import require_room
@@ -104,12 +104,14 @@ def _fit(model: Any, cov_type: str | None, call: str, dataset: Dataset, check: M
     sampled = EventTimes(model, *tally_times(model, start.frame, start.weights))
     times = sampled if is_whole else EventTimes.of_rows(model, dataset)
     require_room(times.n_places, basis.design.z_width)
-    sample = Sample.of(Placed(sampled), in_z(basis), start.frame, start.weights)
+    sample = Sample.of(Placed(sampled), basis.unmixed(), start.frame, start.weights)
     shares = sample.weights * sample.observed.y[0] / sampled.weights.sum()
     level = 0.0 if sample.observed.offset is None else float(shares @ sample.observed.offset)
     settings = basis.keeping(np.arange(1, len(basis))), sample.block.transposed_times(shares), level, check
     own = PartialLikelihood(sample, sampled, *settings)
-    objective = own if is_whole else PartialLikelihood(AllRows(dataset, in_z(basis), Placed(times)), times, *settings)
+    objective = (
+        own if is_whole else PartialLikelihood(AllRows(dataset, basis.unmixed(), Placed(times)), times, *settings)
+    )
     spans = _drop_aliased(own, objective)
     basis = objective.basis
 

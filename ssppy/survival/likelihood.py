@@ -20,10 +20,6 @@ from ssppy.survival.risk_sets import RiskSets
 _ROUNDING = 1e-13  # of a column's squares before centring; as a ridge, it keeps rounding error from making a step
 
 
-def in_z(basis: Basis) -> Basis:
-    return Basis.of_z(basis.design, basis.shift, basis.rotation)
-
-
 class PartialLikelihood:
     """Minus the log partial likelihood of `rows`, which are in the columns of Z, by the coefficients of `basis`.
 

@@ -23,7 +23,6 @@ from ssppy.solvers.rows import AllRows
 from ssppy.survival.baseline import Baseline
 from ssppy.survival.concordance import concordance
 from ssppy.survival.event_times import EventTimes, Placed, response_only
-from ssppy.survival.likelihood import in_z
 from ssppy.survival.model import Cox
 from ssppy.survival.proportionality import TRANSFORMS, score_tests
 from ssppy.survival.risk_sets import RiskSets
@@ -93,7 +92,7 @@ class CoxFit(Fit):
 
     def _risk_sets(self, dataset: Dataset) -> tuple[AllRows, RiskSets]:
         times, basis = EventTimes.of_rows(self.model, dataset), self.estimate.basis
-        rows, coef = AllRows(dataset, in_z(basis), Placed(times)), basis.mix @ self.estimate.coef
+        rows, coef = AllRows(dataset, basis.unmixed(), Placed(times)), basis.mix @ self.estimate.coef
         coef[0] += self.baseline.origin
         return rows, RiskSets.at(rows, times, coef)
 

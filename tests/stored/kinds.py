@@ -44,6 +44,7 @@ KINDS = {name: cases.RESULTS[name] for name in _FROM_CASES.split()} | {
     "absorbed": _exact("count ~ x + z | g + o", "poisson", cluster="note"),
     "exact_glm_own_link": _exact("count ~ x + z", families.Poisson(Softplus(2.0), check_link=False)),
     "exact_glm_cdf_link": _exact("hit ~ x", families.Binomial(families.links.CDFLink(stats.t(5)), check_link=False)),
+    "cox": lambda: ssppy.coxph("Surv(count, hit) ~ x + o + strata(g)", cases.table()),
     "several_covariates": lambda: ssppy.d_optimal_design(stats.multivariate_normal([0, 1], [[2, 1], [1, 1]]), 0.1, 1),
 }
 FUNCTIONS = {"softened": cases.softened}
