@@ -8,6 +8,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import warnings
 from functools import partial
 from pathlib import Path
 
@@ -60,7 +61,7 @@ def _in_memory(options, n):
             ours = seconds(partial(ssppy.glm, formula, data, family, cluster="firm", progress=False))
             call = f"{'fepois' if formula == _POISSON else 'feols'}({formula}, d, cluster = ~firm, nthreads = 0)"
             peers = {"pyfixest": _pyfixest(formula, is_thin, data)}
-            peers["fixest"] = r_seconds(options, "fixest", call, data, timeout=10 + n / 1e5)
+            peers["fixest"] = r_seconds(options, "fixest", call, data, timeout=10 + n / 2e5)
             yield {"case": name, "ssppy": ours, **peers, "times faster": pd.Series(peers).min() / ours}
 
 
@@ -72,7 +73,7 @@ def _from_parquet(n, folder):
             from hdfe_stream import feols_stream
 
             fit = partial(feols_stream, formula, path, workdir=str(folder), vcov={"CRV1": "firm"}, verbose=False)
-            theirs = seconds(fit, repeats=2, patience=20)
+            theirs = seconds(fit, repeats=2, patience=np.inf)
         yield {"case": name, "ssppy": ours, "hdfe-stream": theirs, "times faster": theirs / ours}
 
 
@@ -87,6 +88,9 @@ def _memory(n, folder):
 
 
 def run(options):
+    warnings.filterwarnings("ignore", ".*(singleton|separation)")
+    for is_thin in (False, True):  # compiles the loops
+        ssppy.glm(_LINEAR, panel(200_000, is_thin), cluster="firm", progress=False)
     n, most = int(5e6 * options.scale), int(1e8 * options.scale)
     yield f"Absorbed effects on {n:,} rows by 10, in seconds", pd.DataFrame(_in_memory(options, n))
     with tempfile.TemporaryDirectory() as folder:

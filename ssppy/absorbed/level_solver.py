@@ -46,15 +46,16 @@ class LevelSolver:
 
         A column's residual r ends with r' diag(S)⁻¹ r under its tolerance. `start` is an earlier solution.
         """
-        first = sums[: self._n_first] * self._inverse[:, None]
+        effects = np.empty(sums.shape)
+        first = np.multiply(sums[: self._n_first], self._inverse[:, None], out=effects[: self._n_first])
         explained = first.T @ sums[: self._n_first]
         if not len(self._weights):
             return first, explained
         right = sums[self._n_first :] - self._links.T @ first
         rest, residual = self._solve_rest(right, tolerances, None if start is None else start[self._n_first :])
-        effects, moved = np.empty_like(sums), self._links @ rest
+        moved = self._links @ rest
         moved *= self._inverse[:, None]
-        np.subtract(first, moved, out=effects[: self._n_first])
+        first -= moved
         effects[self._n_first :] = rest
         explained += rest.T @ right + residual.T @ rest
         return effects, (explained + explained.T) / 2
