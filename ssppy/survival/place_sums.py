@@ -19,7 +19,7 @@ class PlaceSums:
 
     size: int
     table: np.ndarray | None
-    pending: list[tuple[np.ndarray, np.ndarray]]  # places, and a row of values for each
+    pending: list[tuple[np.ndarray, np.ndarray]]  # places, and a column of values for each
     n_pending: int = 0
 
     @classmethod
@@ -29,7 +29,8 @@ class PlaceSums:
         if size <= len(block):
             table = _cell_sums(block, y[1], size, weights)
             return cls(size, table if len(y) < 3 else table - _cell_sums(block, y[2], size, weights), [])
-        rows = _cell_sums(block, np.arange(len(block)), len(block), weights)
+        rows = z_columns(block)
+        rows *= weights
         pending = [(y[1].copy(), rows), *((starts.copy(), -rows) for starts in y[2:])]
         return cls(size, None, pending, len(block) * len(pending))
 
@@ -52,7 +53,7 @@ class PlaceSums:
 
     def total(self) -> np.ndarray:
         if self.table is None:
-            self.table = np.zeros((self.size, self.pending[0][1].shape[1]))
+            self.table = np.zeros((self.size, len(self.pending[0][1])))
         for places, rows in self.pending:
             _add_rows(places, rows, self.table)
         self.pending, self.n_pending = [], 0
@@ -67,6 +68,15 @@ def require_room(size: int, width: int) -> None:
         )
 
 
+def z_columns(block: Block) -> np.ndarray:
+    """A copy of Z, columns by rows."""
+    z = np.zeros((block.width, len(block)))
+    z[: block.numeric.width] = block.numeric.run(0, len(block)).dense  # a run of its own, so that no copy is cached
+    for (codes, multiplier), span in zip(block.cells, block.spans):
+        z[span.start + codes, np.arange(len(block))] = 1 if multiplier is None else multiplier
+    return z
+
+
 def _cell_sums(block: Block, cells: np.ndarray, size: int, weights: np.ndarray) -> np.ndarray:
     parts = [block.numeric.cell_sums(cells, size, weights)]
     for (codes, multiplier), span in zip(block.cells, block.spans):
@@ -79,4 +89,4 @@ def _cell_sums(block: Block, cells: np.ndarray, size: int, weights: np.ndarray) 
 def _add_rows(places: Any, rows: Any, table: Any) -> None:
     for i in range(len(places)):
         for j in range(table.shape[1]):
-            table[places[i], j] += rows[i, j]
+            table[places[i], j] += rows[j, i]

@@ -16,6 +16,7 @@ from ssppy.matrix.basis import Basis
 from ssppy.matrix.block import Block, mixed
 from ssppy.matrix.numeric_columns import NumericColumns
 from ssppy.solvers.rows import Rows
+from ssppy.survival.place_sums import z_columns
 from ssppy.survival.risk_sets import RiskSets, risks, while_at_risk
 
 _RUN_CELLS = 2_000_000
@@ -39,10 +40,7 @@ def _score_sums(
     by_cluster: bool, coef: np.ndarray, cumulative: Any, expected: Any, observed: Any, block: Block, response: Response
 ) -> Any:
     def of_run(run: Block, own: Response) -> Any:
-        risk, z = risks(run, own, coef)[1], np.zeros((run.width, len(run)))
-        z[: run.numeric.width] = run.dense
-        for (codes, multiplier), span in zip(run.cells, run.spans):
-            z[span.start + codes, np.arange(len(run))] = 1 if multiplier is None else multiplier
+        risk, z = risks(run, own, coef)[1], z_columns(run)
         martingale = own.y[0] - risk * while_at_risk(cumulative, own.y)
         _to_residuals(z, np.ascontiguousarray(own.y), martingale, risk, expected, observed)
         residuals = Block(run.rows, NumericColumns.of_matrix(z), [], [], None)
