@@ -176,6 +176,7 @@ def test_a_baseline_with_no_events_takes_the_intercept_and_contrasts_with_it():
     assert fit.not_estimable == ["Intercept", "g[T.b]", "g[T.c c]"]
 
 
+@pytest.mark.filterwarnings("error")
 def test_a_pilot_that_extrapolates_wildly_does_no_harm():
     rng = np.random.default_rng(0)
     x = rng.lognormal(0, 2.5, 100_000)
