@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ssppy.absorbed.levels import KeyIndex
 from ssppy.absorbed.maximum import SEPARATING_MOVE
 from ssppy.absorbed.rows import AbsorbedRows
 from ssppy.compiled import kernel
@@ -18,6 +17,7 @@ from ssppy.formula.dataset import Dataset
 from ssppy.formula.frame import Frame, Variables
 from ssppy.formula.nodes import Node
 from ssppy.formula.row_keys import effect_variables
+from ssppy.inference.key_index import KeyIndex
 from ssppy.matrix.basis import Basis
 from ssppy.matrix.design import Design
 from ssppy.records import record
@@ -38,7 +38,7 @@ class Effect:
 
     @cached_property
     def index(self) -> KeyIndex:
-        return KeyIndex(self.keys)
+        return KeyIndex.of(self.keys)
 
     @property
     def is_used(self) -> np.ndarray:
@@ -161,7 +161,7 @@ class EffectsNode(Node):
         return values
 
     def _codes(self, frame: Frame, effect: Effect, labels: tuple[str, ...]) -> np.ndarray:
-        codes = effect.index.codes(frame.keys(labels))
+        codes = effect.index.find(frame.keys(labels))
         if self.refuses_unseen and codes.min(initial=0) < 0:
             row = frame.positions(np.flatnonzero(codes < 0))[0]
             raise DataError(

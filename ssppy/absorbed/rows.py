@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ssppy.absorbed.levels import KeyIndex
 from ssppy.data.source import add
 from ssppy.errors import DataError
 from ssppy.formula.dataset import Dataset
 from ssppy.formula.frame import Frame
+from ssppy.inference.key_index import KeyIndex
 from ssppy.likelihoods.glm import Glm
 from ssppy.likelihoods.model import Response
 from ssppy.matrix.basis import Basis
@@ -138,7 +138,7 @@ class AbsorbedRows:
         if held is not None and held.dtype == np.int32:
             return held
         keys = keys_of_effects(frame) if held is None else held
-        codes = np.array([self.indexes[effect].codes(keys[effect]) for effect in self.order])
+        codes = np.array([self.indexes[effect].find(keys[effect]) for effect in self.order])
         if codes.min(initial=0) < 0:
             raise DataError("The data changed while it was being read: an absorbed effect has a new level.")
         codes += self.all_starts[:-1, None].astype(np.int32)
