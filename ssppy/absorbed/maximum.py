@@ -51,7 +51,9 @@ def _centred_response(mean: float, piece: Piece) -> Working:
 
 def _near_response(model: Glm, mean: float, null: float, piece: Piece) -> Working:
     response, y = piece.response, piece.response.y
-    mu = (y + 0.5) / 2 if isinstance(model, Binomial) else y + min(abs(mean), 1) / 2
+    # A zero that starts far below the other responses has too little weight to show that it is separated.
+    lift = max(min(abs(mean), 1), abs(mean) / 1000) / 2
+    mu = (y + 0.5) / 2 if isinstance(model, Binomial) else y + lift
     eta = np.nan_to_num(model.link(mu), nan=null, posinf=null, neginf=null)[None]
     weights, centred = model.curvature(eta)[0, 0], eta[0] - null - (0 if response.offset is None else response.offset)
     return Working(0.0, response.weighted(weights), response.weighted(weights * centred + model.score(eta, y)[0]))
@@ -115,7 +117,7 @@ class Search:
             for tolerance in max(1e-8 * n, 1e-4) * 0.1 ** np.arange(5):
                 found = self._descend(start, at, tolerance)
                 start, at = found.coef, self._objective(found.coef)
-                if (moved := self._moved_rows(found.step, at.hessian.solve())) is None:  # type: ignore[attr-defined]
+                if (moved := self._moved_rows(start, found.step, at.hessian.solve())) is None:  # type: ignore[attr-defined]
                     break
                 if moved.positions.size:
                     return moved
@@ -123,11 +125,13 @@ class Search:
         at = found.at if model.canonical else self._objective(found.coef, expected=True)
         return Maximum(found.coef, at.hessian, at.loss)  # type: ignore[arg-type]
 
-    def _moved_rows(self, before: np.ndarray, step: np.ndarray) -> Separation | None:
+    def _moved_rows(self, coef: np.ndarray, before: np.ndarray, step: np.ndarray) -> Separation | None:
         """None if no row moves far in both steps. It has no rows if that is not yet clearly separation."""
         p, within = self.rows.n_columns, self._last
         in_errors = np.abs(step[:p]) @ within.lengths / np.sqrt(within.gram[0, 0] / within.n)
-        if in_errors + np.abs(step[p:]).max() < SEPARATING_MOVE / 50:
+        # `in_errors` is weighted, so it misses rows whose means are already near 0. Their steps do not shrink.
+        is_steady = (np.abs(step[:p]) > np.abs(before[:p]) / 3) & (np.abs(step[:p]) > 1e-3 * np.abs(coef[:p]))
+        if not is_steady.any() and in_errors + np.abs(step[p:]).max() < SEPARATING_MOVE / 50:
             return None
         positions, n_far, n_unclear = self.rows.fold(partial(_moves, self.rows.model, before, step))
         if not n_far:

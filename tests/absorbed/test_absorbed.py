@@ -81,6 +81,13 @@ def test_separation_by_a_combination(scale):
     assert fit.predict().isna().equals(apart)
 
 
+@pytest.mark.parametrize("scale", [1e5, 1e9, 1e15])
+def test_separation_by_an_indicator_in_large_units(scale):
+    data = panel().assign(count=lambda d: d["count"] * scale, s=lambda d: 1.0 * ((d["count"] == 0) & (d.z > 1)))
+    fit = ssppy.glm("count ~ x + s | a + b", data, "poisson")
+    assert (fit.n_separated, fit.not_estimable) == (data.s.sum(), ["s"])
+
+
 def test_separation_by_the_effects_alone():
     more = {"a": [90, 90, 90, 90], "b": list("ppuv"), "count": [1, 2, 0, 0], "z": np.arange(4.0)}
     assert ssppy.glm("count ~ z | a + b", pd.concat([panel(), pd.DataFrame(more)]), "poisson").n_separated == 2
