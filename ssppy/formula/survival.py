@@ -39,6 +39,8 @@ def without_strata(parsed: Terms, is_survival: bool) -> tuple[Terms, tuple[str, 
         return parsed, ()
     if calls.get(str(parsed.response)) != "Surv":
         raise FormulaError("coxph() needs Surv(time, status) or Surv(start, stop, status) to the left of ~.")
+    if any(calls[label] == "Surv" for term in parsed.terms for label in term):
+        raise FormulaError("Surv() belongs to the left of ~, and cannot be a covariate.")
     if "cluster" in calls.values():
         raise FormulaError('Give the clusters as an argument, as in cluster="id", and not in the formula.')
     expressions = {label: tree for label, tree in parsed.expressions.items() if calls[label] != "strata"}

@@ -69,8 +69,9 @@ class CoxFit(Fit):
         ----------
         data : table, path or other source
             Rows with the covariates and strata, or None for the fit's own. A row that lacks one gets NaN.
-        times : float or array_like
-            Times of 0 or more. After a stratum's last event, its curves stay level.
+        times : float, timedelta or array_like
+            Times of 0 or more. If the fit's times were durations, give durations or seconds. After a stratum's last
+            event, its curves stay level.
         unseen : {"error", "nan"}
             What a row gets if its stratum, or the level of a factor, is new.
 
@@ -80,10 +81,12 @@ class CoxFit(Fit):
             A row for each row of `data`, and a column for each time.
         """
         given = np.atleast_1d(times)
-        if given.ndim > 1 or given.dtype.kind not in "iuf" or not np.all(given >= 0):
+        is_duration = given.ndim == 1 and pd.api.types.infer_dtype(given).startswith("timedelta")
+        numbers = pd.to_timedelta(given).total_seconds().to_numpy() if is_duration else given
+        if numbers.ndim > 1 or numbers.dtype.kind not in "iuf" or not np.all(numbers >= 0):
             raise SsppyError("times must be numbers of 0 or more, in the unit of the fit's times.")
         eta, strata = self._placed(data, check_choice("unseen", unseen, ["error", "nan"]) == "nan")
-        values = self.baseline.survival(eta.to_numpy(), strata, given.astype(float))
+        values = self.baseline.survival(eta.to_numpy(), strata, numbers.astype(float))
         return pd.DataFrame(values, eta.index, pd.Index(given, name="time"), copy=False)
 
     def _placed(self, data: Any, unseen_as_nan: bool) -> tuple[pd.Series, np.ndarray]:

@@ -112,3 +112,15 @@ def test_sampled_concordance_is_within_its_stated_error(monkeypatch):
     sampled = fit.evaluate()
     assert exact.concordance_error == 0
     assert 0 < abs(sampled.concordance - exact.concordance) < 3 * sampled.concordance_error
+
+
+def test_surv_is_not_a_covariate():
+    with pytest.raises(ssppy.FormulaError, match="cannot be a covariate"):
+        ssppy.coxph("Surv(time, status) ~ x + Surv(start, status)", simulated())
+
+
+@pytest.mark.parametrize("times", [pd.Timedelta(days=30), [np.timedelta64(30, "D")], 30 * 86400])
+def test_durations_as_times(times):
+    data = simulated().assign(time=lambda rows: np.ceil(rows.time))
+    fit = ssppy.coxph(FORMULA, data.assign(time=pd.to_timedelta(data.time, unit="D")))
+    assert_allclose(fit.predict_survival(data, times), ssppy.coxph(FORMULA, data).predict_survival(data, 30))
