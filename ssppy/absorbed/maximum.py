@@ -114,7 +114,8 @@ class Search:
             raise FitError(f"No start gives every row a valid mean ({model.describe()}). Try the log or logit link.")
         if model.can_separate:
             # Separation shows as steps that gain next to nothing, yet keep moving some rows toward a perfect fit.
-            for tolerance in max(1e-8 * n, 1e-4) * 0.1 ** np.arange(5):
+            # Levels with tiny means hide it until they settle, so the last tolerance is repeated, a step at a time.
+            for tolerance in max(1e-8 * n, 1e-4) * 0.1 ** np.minimum(np.arange(30), 4):
                 found = self._descend(start, at, tolerance)
                 start, at = found.coef, self._objective(found.coef)
                 if (moved := self._moved_rows(start, found.step, at.hessian.solve())) is None:  # type: ignore[attr-defined]

@@ -88,6 +88,13 @@ def test_separation_by_an_indicator_in_large_units(scale):
     assert (fit.n_separated, fit.not_estimable) == (data.s.sum(), ["s"])
 
 
+def test_separation_in_levels_with_tiny_means():
+    data = panel().assign(count=lambda d: d["count"] * np.exp(d.a - 12.0))
+    data["s"] = 1.0 * ((data["count"] == 0) & (data.a < 2))
+    fit = ssppy.glm("count ~ x + s | a + b", data, "poisson")
+    assert (fit.n_separated, fit.not_estimable) == (data.s.sum(), ["s"])
+
+
 def test_separation_by_the_effects_alone():
     more = {"a": [90, 90, 90, 90], "b": list("ppuv"), "count": [1, 2, 0, 0], "z": np.arange(4.0)}
     assert ssppy.glm("count ~ z | a + b", pd.concat([panel(), pd.DataFrame(more)]), "poisson").n_separated == 2
