@@ -99,7 +99,10 @@ def _require_nested(smaller: ExactFit, larger: ExactFit, which: str) -> Nesting:
             'with missing values, leave those rows out of both, as by subset="!is.na(x)".'
         )
     if small.fingerprint != large.fingerprint:
-        raise SsppyError(f"{which} are not of the same rows: their responses, weights or order of rows differ.")
+        raise SsppyError(
+            f"{which} are not of the same rows: their responses, weights or order of rows differ, "
+            "or in Cox models their strata or rule for ties."
+        )
     if _family(smaller.model) != _family(larger.model):
         raise SsppyError(
             f"{which} are not nested, since their families differ: {smaller.model.describe()}, and "
