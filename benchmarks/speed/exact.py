@@ -90,6 +90,7 @@ def _clusters(options):
 
 
 def run(options):
+    ssppy.glm("y ~ .", *_numeric(10**6, 4), progress=False)  # compiles the loops
     yield "The exact fit, of 20 columns unless the case says otherwise", pd.DataFrame(_beside_peers(options))
     if re.search(options.only, "clusters"):
         yield f"Clustered errors on {int(1e7 * options.scale):,} rows by 20", pd.DataFrame(_clusters(options))

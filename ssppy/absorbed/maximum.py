@@ -122,6 +122,8 @@ class Search:
                     break
                 if moved.positions.size:
                     return moved
+            else:
+                raise FitError("It could not be settled whether the columns and effects separate the response.")
         found = self._descend(start, at, _TOLERANCE * n)
         at = found.at if model.canonical else self._objective(found.coef, expected=True)
         return Maximum(found.coef, at.hessian, at.loss)  # type: ignore[arg-type]

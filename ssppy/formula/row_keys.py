@@ -109,7 +109,9 @@ def _number_keys(values: np.ndarray, label: str) -> np.ndarray:
     if values.dtype.kind != "f":
         return values.astype(np.int64, copy=False)
     values = values.astype(float, copy=False)
-    if np.abs(values).max(initial=0) > EXACT_IN_DOUBLES:
+    if np.isinf(largest := np.abs(values).max(initial=0)):
+        raise DataError(f"{label} has an infinite value, which names no group.")
+    if largest > EXACT_IN_DOUBLES:
         raise DataError(
             f"{label} has values above 2^53, stored as floats (as whole numbers are where some are missing), so "
             "their last digits are lost. Store it as text, or without missing values."

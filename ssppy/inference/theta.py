@@ -94,6 +94,9 @@ class _Profile:
     def step(self, coef: np.ndarray, at: Derivatives) -> np.ndarray:
         return _shortened(coef, solve(at.hessian, at.gradient))
 
+    def allow(self, coef: np.ndarray) -> bool:
+        return True
+
     def add_violated(self, coef: np.ndarray) -> bool:
         return False
 

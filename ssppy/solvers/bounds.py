@@ -38,6 +38,9 @@ class Bounds:
         known, self.normals, self.limits = len(self.limits), both[:, :-1], both[:, -1]
         return len(both) > known
 
+    def allow(self, coef: np.ndarray) -> bool:
+        return bool(np.all(self.normals @ coef > self.limits + self.margin))
+
     def add_violated(self, coef: np.ndarray) -> bool:
         return self.add_from(self.rows, coef, self.margin)
 

@@ -29,6 +29,9 @@ class Constraints(Protocol):
     def step(self, coef: np.ndarray, at: Derivatives) -> np.ndarray:
         """The Newton step under the known constraints."""
 
+    def allow(self, coef: np.ndarray) -> bool:
+        """Whether `coef` meets the known constraints, which may be those of rows that the objective lacks."""
+
     def add_violated(self, coef: np.ndarray) -> bool:
         """Look for constraints that `coef` breaks, and say whether any was new."""
 
@@ -81,7 +84,7 @@ def minimise(
         if _is_lower(trial, at, step):
             least_slope = 0 if until_settled else tolerance * at.unit
             if lengthen:
-                step, trial = _lengthened(objective, shorten, coef, step, at, trial, least_slope)
+                step, trial = _lengthened(objective, shorten, constraints, coef, step, at, trial, least_slope)
         else:
             for _ in range(max_cuts):
                 step = step * _shrinkage(trial, at, step)
@@ -109,6 +112,7 @@ def _shrinkage(trial: Derivatives, at: Derivatives, step: np.ndarray) -> float:
 def _lengthened(
     objective: Objective,
     shorten: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    constraints: Constraints | None,
     coef: np.ndarray,
     step: np.ndarray,
     at: Derivatives,
@@ -121,6 +125,8 @@ def _lengthened(
     for _ in range(12):
         slope, longer = trial.gradient @ step, shorten(coef, 2 * step)
         if not least_slope < slope < 2 * (step @ trial.hessian @ step) or longer @ step < 1.5 * (step @ step):
+            break
+        if constraints and not constraints.allow(coef + longer):
             break
         if not (further := objective(coef + longer)).loss <= trial.loss + _ROUNDING * abs(trial.loss):
             break

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from matplotlib import pyplot
 from scipy import optimize, special, stats
@@ -125,6 +125,8 @@ def test_the_bounded_fit_is_the_optimum_under_every_rows_constraint(data, model,
     st.sampled_from(["identity", "sqrt"]),
     st.floats(0, 1),
 )
+@example(8208, 1, "identity", 1.0)
+@example(8209, 1, "identity", 1.0)
 def test_no_poisson_fit_is_infeasible(seed, columns, link, eta):
     rng = np.random.default_rng(seed)
     x = rng.standard_t(4, (3000, columns))

@@ -54,7 +54,9 @@ def test_ctrl_c_stops_a_pass_and_leaves_no_thread(source):
     assert source.fold(["x"], len, add) == 2000
 
 
-def test_ctrl_c_while_parsing_leaves_no_thread_or_file(tmp_path, monkeypatch):
+def test_ctrl_c_while_parsing_leaves_no_thread_or_file(tmp_path, monkeypatch, request):
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts out ignoring it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, earlier))
     FRAME.to_csv(tmp_path / "d.csv")
     before, opened, parsed = set(threading.enumerate()), [], []
     parse_block, open_file = parse.Parser.parse, tempfile.TemporaryFile
