@@ -33,6 +33,7 @@ def _data(n, in_days, seed=0):
 def _timed(options, kind):
     data = _data(n := int(5e6 * options.scale), kind == "days")
     fit = partial(ssppy.coxph, _FORMULA, data, progress=False)
+    fit()  # compiles the loops
     row = {"times": kind, "rows": n, "seconds": seconds(fit)}
     row["clustered"] = seconds(partial(fit, cluster=np.random.default_rng(1).integers(20_000, size=n)))
     if importlib.util.find_spec("lifelines"):
