@@ -177,7 +177,7 @@ def find_largest(addresses: Any, shift: Any, n: int, out: Any) -> None:
     for j in range(len(addresses)):
         column, by, top = carray(doubles_at(addresses[j]), n), shift[j], 0
         for i in range(n):
-            top = max(top, np.float64(abs(less(column[i], by))).view(np.int64))
+            top = max(top, int(np.float64(abs(less(column[i], by))).view(np.int64)))
         out[j] = top
 
 

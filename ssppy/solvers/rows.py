@@ -1,6 +1,7 @@
 """Rows for a solver to fold over, block by block: a sample in memory, or all the data."""
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeVar
@@ -184,7 +185,7 @@ class PairForms:
         parts = self._matrix.reshape(k, len(basis), k, len(basis))
         return {
             (a, b): basis.quadratic((parts[a, :, b] + parts[b, :, a]) / 2, signed=a != b)
-            for a, b in zip(*np.triu_indices(k))
+            for a, b in itertools.combinations_with_replacement(range(k), 2)
         }
 
     def between(self, block: Block, left: np.ndarray, right: np.ndarray) -> np.ndarray:
