@@ -75,22 +75,17 @@ def in_order(tasks: Iterable[Callable[[], T]]) -> Iterator[T]:
 
 _controller = functools.cache(ThreadpoolController)
 _blas_lock = threading.Lock()
-_blas_limit = ExitStack()
-_blas_users = 0
 
 
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
-    """Keep BLAS's threads off the fold's cores. The limit is process-wide, so the last user lifts it."""
-    global _blas_users
-    with _blas_lock:
-        if not _blas_users:
-            _blas_limit.enter_context(_controller().limit(limits=1, user_api="blas"))
-        _blas_users += 1
-    try:
+    """Keep BLAS's threads off the fold's cores.
+
+    The limit is process-wide, and threadpoolctl lets only the thread that set it lift it. So one caller at a time
+    holds it, and the others leave it alone.
+    """
+    with ExitStack() as held:
+        if _blas_lock.acquire(blocking=False):
+            held.callback(_blas_lock.release)
+            held.enter_context(_controller().limit(limits=1, user_api="blas"))
         yield
-    finally:
-        with _blas_lock:
-            _blas_users -= 1
-            if not _blas_users:
-                _blas_limit.close()
