@@ -158,7 +158,7 @@ def test_a_failed_call_leaves_the_connection_free():
 
 @pytest.mark.parametrize("files", [1, 20])
 def test_a_dataset_is_not_read_far_ahead_of_slow_work(tmp_path, files):
-    x = np.random.default_rng(0).random(2_000_000)
+    x = np.random.default_rng(0).random(5_000_000)  # 40 MB; the chunks in hand take 5 to 9 MB at any size
     sizes = {"max_rows_per_file": len(x) // files, "max_rows_per_group": 50_000}
     dataset.write_dataset(pa.table({"x": x}), tmp_path, format="parquet", use_threads=False, **sizes)
     source, before = as_source(dataset.dataset(tmp_path)), pa.total_allocated_bytes()
