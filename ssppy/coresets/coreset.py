@@ -9,7 +9,6 @@ import numpy as np
 
 from ssppy.coresets.losses import CoresetLoss, Logistic, Poisson, PowerLoss
 from ssppy.coresets.result import Coreset
-from ssppy.designs.exchange import inverse_of
 from ssppy.errors import SsppyError
 from ssppy.formula.dataset import open_dataset
 from ssppy.likelihoods.model import Model, Response
@@ -19,6 +18,7 @@ from ssppy.results.summary import call_text
 from ssppy.sampling.draw import DrawSeed, solve_scale
 from ssppy.sampling.stage import Stage
 from ssppy.sampling.uniforms import RowUniforms, generator
+from ssppy.solvers.damped import inverse_of
 from ssppy.solvers.least_squares import without_aliased
 from ssppy.solvers.rows import AllRows, Sample, predictors
 from ssppy.subsampling import pipeline

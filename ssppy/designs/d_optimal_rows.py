@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ssppy.data.chunk import Chunk
-from ssppy.designs.exchange import Candidates, inverse_of, log_det
+from ssppy.designs.exchange import Candidates, log_det
 from ssppy.designs.relaxation import relaxed_design, simplified, top_sum
 from ssppy.designs.rules import FirstPass, Picked, Rule, squared_lengths
 from ssppy.errors import FitError
@@ -24,6 +24,7 @@ from ssppy.matrix.block import Quadratic
 from ssppy.matrix.design import Design
 from ssppy.matrix.rank import independent_columns
 from ssppy.sampling.top_k import shuffled, top_k, union
+from ssppy.solvers.damped import inverse_of
 
 _MOST_PASSES = 30
 _SOLVED = 2e-4  # the gap in efficiency at which to stop

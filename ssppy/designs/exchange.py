@@ -6,7 +6,7 @@ import numpy as np
 
 from ssppy.matrix.basis import Basis
 from ssppy.matrix.block import Block
-from ssppy.solvers.damped import inverse
+from ssppy.solvers.damped import inverse_of
 
 _SHORTLIST = 120  # rows on each side, between which every swap is tried
 
@@ -14,11 +14,6 @@ _SHORTLIST = 120  # rows on each side, between which every swap is tried
 def log_det(information: np.ndarray) -> float:
     sign, value = np.linalg.slogdet(information)
     return float(value) if sign > 0 else -np.inf
-
-
-def inverse_of(information: np.ndarray, ridge: float = 1e-13) -> np.ndarray:
-    """A column of zeros gets a large but finite variance."""
-    return inverse(information + ridge**2 * np.eye(len(information)), ridge)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ssppy.designs.exchange import Candidates, inverse_of, log_det
+from ssppy.designs.exchange import Candidates, log_det
+from ssppy.solvers.damped import inverse_of
 
 _LEAST_LEVELS = 30  # with fewer, the whole information matrix costs as little
 

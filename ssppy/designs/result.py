@@ -11,7 +11,6 @@ import pandas as pd
 
 from ssppy.designs.criteria import RULES, uniform_size
 from ssppy.designs.estimator import DesignEstimator
-from ssppy.designs.exchange import inverse_of
 from ssppy.designs.rules import FirstPass
 from ssppy.formula.dataset import Dataset
 from ssppy.formula.frame import Variables
@@ -21,6 +20,7 @@ from ssppy.results.plots.sample import Scatter
 from ssppy.results.result import Result
 from ssppy.results.summary import Section, Summary
 from ssppy.sampling.stage import InclusionProbability
+from ssppy.solvers.damped import inverse_of
 from ssppy.subsampling.result import SubsampleFit
 from ssppy.subsampling.sampled_rows import SampledRows, require_rows
 from ssppy.subsampling.sizing import require_reachable, targets_of

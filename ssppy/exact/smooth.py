@@ -114,6 +114,7 @@ def _fit_by_passes(
         if start.spans and start.least_rows >= _ENOUGH_ROWS and not flat.size:
             near = _approach(start, _checked(check, partial(passes.with_hessian_of, at)), near, tolerance)
     search = Search(model, start.rows, sample, _checked(check, passes))
+    largest_sampled = sample.block.largest()
     for _ in range(20):
         found = search.maximum(near, tolerance, flat)
         # Far rows that the sample lacks make its Hessian, and so its estimates of change, unlike those of all rows.
@@ -121,7 +122,7 @@ def _fit_by_passes(
         is_alike = not found.on_edge and (start.least_rows < _ENOUGH_ROWS or np.all(np.abs(ratios - 1) < 0.3))
         # Nor does it track the move of such rows, so that must be negligible as it is.
         largest, on_z = found.at.extra.largest.values, sample.basis.mix @ found.step.reshape(model.k, -1).T
-        unseen = np.abs(on_z.T * largest).max(where=largest > 1.8 * sample.block.largest(), initial=0)
+        unseen = np.abs(on_z.T * largest).max(where=largest > 1.8 * largest_sampled, initial=0)
         seen = np.abs(predictors(sample.block, found.step)).max()
         if seen <= (allowed if is_alike else precision * unit) and unseen <= 2 * precision * unit:
             break
@@ -158,12 +159,13 @@ def _with_separation(start: StartSample, own: Solution) -> tuple[np.ndarray, np.
 
     They are looked for only if some column of the penalised fit `own` has little of the information of its rows.
     """
-    sample = start.sample
-    shares = DampedInverse(own.at.hessian).pivots() / np.tile(
-        DampedInverse(sample.compact_gram).pivots(), start.model.k
-    )
-    if start.spans and start.model.can_separate and shares.min() < 0.05 * shares.max():
+    sample, nothing = start.sample, np.empty((len(own.coef), 0))
+    if not (start.spans and start.model.can_separate):
+        return own.coef, nothing
+    of_rows = np.tile(DampedInverse(sample.compact_gram).pivots(), start.model.k)
+    shares = DampedInverse(own.at.hessian).pivots() / of_rows
+    if shares.min() < 0.05 * shares.max():
         with suppress(FitError):
             if (found := Search(start.model, sample, sample).maximum(own.coef, 1e-8)).flat.size:
                 return found.coef, found.flat
-    return own.coef, np.empty((len(own.coef), 0))
+    return own.coef, nothing

@@ -83,3 +83,8 @@ def solve(matrix: Any, right: np.ndarray) -> np.ndarray:
 
 def inverse(matrix: Any, damping: float = 1e-15) -> np.ndarray:
     return DampedInverse(matrix, damping).matrix()
+
+
+def inverse_of(information: np.ndarray, ridge: float = 1e-13) -> np.ndarray:
+    """A column of zeros gets a large but finite variance."""
+    return inverse(information + ridge**2 * np.eye(len(information)), ridge)

@@ -10,7 +10,7 @@ import numpy as np
 
 from ssppy.likelihoods.model import Response
 from ssppy.matrix.block import Block, Quadratic
-from ssppy.solvers import damped
+from ssppy.solvers.damped import inverse_of
 from ssppy.solvers.rows import Rows, Sample, predictors
 
 _PILOT_STEPS = 6
@@ -54,7 +54,7 @@ class Sensitivity:
 
     def _improved(self, rows: Rows) -> "Sensitivity":
         gram, *response = rows.fold(self._sums)
-        inverse = damped.inverse(gram + 1e-20 * np.eye(len(gram)), 1e-10)
+        inverse = inverse_of(gram, ridge=1e-10)
         improved = replace(self, length=rows.basis.quadratic(inverse))
         if self.coef is None:
             return improved
