@@ -48,11 +48,15 @@ class NumericColumns:
         vars(part).pop("dense", None)
         return part
 
+    def copy_to(self, out: np.ndarray, rows: Any = slice(None)) -> np.ndarray:
+        """Fill the first rows of `out`, one for each column."""
+        out[0] = 1
+        for values, shift, column in zip(self._arrays, self._shift, out[1:]):
+            np.subtract(values[self._start : self._start + self.n][rows], shift, out=column)
+        return out
+
     def _copied(self, rows: Any, n: int) -> np.ndarray:
-        dense = np.ones((self.width, n))
-        for values, shift, out in zip(self._arrays, self._shift, dense[1:]):
-            np.subtract(values[self._start : self._start + self.n][rows], shift, out=out)
-        return dense
+        return self.copy_to(np.empty((self.width, n)), rows)
 
     @cached_property
     def dense(self) -> np.ndarray:

@@ -28,7 +28,7 @@ def concordance(estimate: Estimate, dataset: Dataset, times: EventTimes, n: int)
     order, ranks = np.argsort(eta), np.empty(len(eta), np.intp)
     # Equal rows can differ in the last digit of eta.
     ranks[order] = np.cumsum(np.append(1, np.diff(eta[order]) > 1e-13 * (1 + np.abs(eta[order][1:]))))
-    stops = times.with_tied(np.arange(len(times.times)))[y[1]]
+    stops = times.slots_of_places[y[1]]
     starts = y[2] if len(y) > 2 else times.firsts[np.searchsorted(times.firsts, stops, "right") - 1]
     by_stop, by_start = np.argsort(-(2 * stops - y[0])), np.argsort(-starts)
     agreeing, pairs = _count_pairs(y[0].copy(), stops, starts, ranks, weights, by_stop, by_start)

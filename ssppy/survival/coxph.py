@@ -27,7 +27,7 @@ from ssppy.solvers.maximum import shortened
 from ssppy.solvers.rows import AllRows, Sample
 from ssppy.survival.baseline import Baseline
 from ssppy.survival.event_times import EventTimes, Placed, response_only
-from ssppy.survival.likelihood import PartialLikelihood, null_risk_sets
+from ssppy.survival.likelihood import PartialLikelihood, null_loss
 from ssppy.survival.maximum import informed_columns, maximise
 from ssppy.survival.model import Cox
 from ssppy.survival.place_sums import require_room
@@ -115,10 +115,10 @@ def _fit(model: Any, cov_type: str | None, call: str, dataset: Dataset, check: M
     spans = _drop_aliased(own, objective)
     basis = objective.basis
 
-    null, fingerprint = null_risk_sets(dataset, times, level)
+    null, fingerprint = null_loss(objective.rows, dataset, times, level)
     guides = spans and min(start.least_rows, len(sample) / len(times.keys)) >= _ENOUGH_ROWS
     shorten = partial(shortened, model, sample.in_basis(basis))
-    found = maximise(objective, None if is_whole else own, guides, null.loss, shorten)
+    found = maximise(objective, None if is_whole else own, guides, null, shorten)
     sets, cov = objective.risk_sets(found.evaluated), covariance(found.at.hessian, found.flat)
     estimate = Estimate(_without_intercept(basis), found.coef, cov, found.flat)
     cov_type = cov_type or ("HC0" if times.has_fractional_weights else "nonrobust")
@@ -134,7 +134,7 @@ def _fit(model: Any, cov_type: str | None, call: str, dataset: Dataset, check: M
         cov_type=cov_type,
         counts=start.counts,
         statistics=LikelihoodStatistics(
-            -sets.loss, 2 * sets.loss, 2 * null.loss, times.n_events, rank, rank, fingerprint
+            -sets.loss, 2 * sets.loss, 2 * null, times.n_events, rank, rank, fingerprint
         ),
         baseline=Baseline.of(sets, float(origin), sets.eta_sum / n),
         spreads=spreads_of(dataset.variables, start.frame.chunk),

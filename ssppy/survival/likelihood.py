@@ -38,9 +38,10 @@ class PartialLikelihood:
 
     def risk_sets(self, coef: np.ndarray) -> RiskSets:
         if self._last is None or not np.array_equal(coef, self.last_coef):
+            in_tree = self._last is not None and self._last.in_tree
             on_z, self._last = self.basis.mix @ coef, None
             on_z[0] -= self._centre @ on_z + self._level
-            self._last, self.last_coef = RiskSets.at(self.rows, self.times, on_z), coef
+            self._last, self.last_coef = RiskSets.at(self.rows, self.times, on_z, in_tree), coef
             if np.isnan(self._last.eta_sum):
                 self._check.on_all_rows()
         return self._last
@@ -61,10 +62,12 @@ class PartialLikelihood:
         return at._replace(loss=at.loss if np.isfinite(hessian).all() else np.inf, hessian=hessian, extra=squares)
 
 
-def null_risk_sets(dataset: Dataset, times: EventTimes, level: float = 0.0) -> tuple[RiskSets, Fingerprint]:
+def null_loss(rows: Rows, dataset: Dataset, times: EventTimes, level: float) -> tuple[float, Fingerprint]:
     """One pass, with the offset less `level` as eta. The fingerprint is of the rows' places and weights."""
     sums, offsets, fingerprint = response_only(dataset).fold(partial(_null_sums, times, level), add, "Counting at risk")
-    return RiskSets.of_sums(times, np.zeros(1), sums.total(), 0.0, offsets, 0.0), fingerprint
+    coef = np.append(-level, np.zeros(rows.basis.design.z_width - 1))
+    sets = RiskSets.of_sums(times, coef[:1], sums.total(), 0.0, offsets, 0.0) or RiskSets.at(rows, times, coef, True)
+    return sets.loss, fingerprint
 
 
 @np.errstate(all="ignore")

@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from ssppy.compiled import kernel
+from ssppy.compiled import kernel, prefetch
 from ssppy.errors import DataError
 from ssppy.matrix.block import Block
 from ssppy.matrix.numeric_columns import NumericColumns
+from ssppy.survival.intervals import visit_nodes
 
 _MOST_CELLS = 1_000_000_000
+_AHEAD = 16  # rows, whose places in a large table are fetched early
 
 
 @dataclass
@@ -19,20 +21,22 @@ class PlaceSums:
 
     size: int
     table: np.ndarray | None
-    pending: list[tuple[np.ndarray, np.ndarray]]  # places, and a column of values for each
+    pending: list[tuple[np.ndarray, np.ndarray]]  # y, and a column of values for each row
     n_pending: int = 0
+    tree_slots: np.ndarray | None = None  # if the table is a tree of `intervals`: the slot of each place
 
     @classmethod
-    def of(cls, block: Block, y: np.ndarray, weights: np.ndarray, size: int) -> "PlaceSums":
+    def of(
+        cls, block: Block, y: np.ndarray, weights: np.ndarray, size: int, tree_slots: np.ndarray | None = None
+    ) -> "PlaceSums":
         """Each row's weighted z is added at its place and, if `y` has a start, taken off there."""
         require_room(size, block.width)
-        if size <= len(block):
+        if size <= len(block) and tree_slots is None:
             table = _cell_sums(block, y[1], size, weights)
             return cls(size, table if len(y) < 3 else table - _cell_sums(block, y[2], size, weights), [])
         rows = z_columns(block)
         rows *= weights
-        pending = [(y[1].copy(), rows), *((starts.copy(), -rows) for starts in y[2:])]
-        return cls(size, None, pending, len(block) * len(pending))
+        return cls(size, None, [(y.copy(), rows)], len(block), tree_slots)
 
     @classmethod
     def of_weights(cls, y: np.ndarray, weights: np.ndarray, size: int) -> "PlaceSums":
@@ -54,8 +58,12 @@ class PlaceSums:
     def total(self) -> np.ndarray:
         if self.table is None:
             self.table = np.zeros((self.size, len(self.pending[0][1])))
-        for places, rows in self.pending:
-            _add_rows(places, rows, self.table)
+        for y, rows in self.pending:
+            if self.tree_slots is not None:
+                visit_nodes(y, self.tree_slots, self.table, np.ascontiguousarray(rows.T), True)
+            else:
+                for places, sign in zip(y[1:], (1.0, -1.0)):
+                    _add_rows(places, rows, sign, self.table)
         self.pending, self.n_pending = [], 0
         return self.table
 
@@ -70,8 +78,9 @@ def require_room(size: int, width: int) -> None:
 
 def z_columns(block: Block) -> np.ndarray:
     """A copy of Z, columns by rows."""
-    z = np.zeros((block.width, len(block)))
-    z[: block.numeric.width] = block.numeric.run(0, len(block)).dense  # a run of its own, so that no copy is cached
+    z = np.empty((block.width, len(block)))
+    block.numeric.copy_to(z)
+    z[block.numeric.width :] = 0
     for (codes, multiplier), span in zip(block.cells, block.spans):
         z[span.start + codes, np.arange(len(block))] = 1 if multiplier is None else multiplier
     return z
@@ -86,7 +95,17 @@ def _cell_sums(block: Block, cells: np.ndarray, size: int, weights: np.ndarray) 
 
 
 @kernel
-def _add_rows(places: Any, rows: Any, table: Any) -> None:
+def fetch_ahead(table: Any, places: Any, i: int) -> None:
+    """Start loading the row of `table` that the loop will need a little after row `i`."""
+    start = table.ctypes.data + places[min(i + _AHEAD, len(places) - 1)] * table.strides[0]
+    prefetch(start)
+    prefetch(start + table.strides[0] // 2)
+    prefetch(start + table.strides[0] - 8)
+
+
+@kernel
+def _add_rows(places: Any, rows: Any, sign: float, table: Any) -> None:
     for i in range(len(places)):
+        fetch_ahead(table, places, i)
         for j in range(table.shape[1]):
-            table[places[i], j] += rows[j, i]
+            table[np.uintp(places[i]), j] += sign * rows[j, i]

@@ -19,8 +19,9 @@ from ssppy.likelihoods.model import Response
 from ssppy.matrix.block import Block, as_dense, mixed
 from ssppy.solvers.rows import Rows
 from ssppy.survival.event_times import EventTimes, Placed, response_only
+from ssppy.survival.intervals import Accrued
 from ssppy.survival.place_sums import PlaceSums
-from ssppy.survival.risk_sets import RiskSets, risks, while_at_risk
+from ssppy.survival.risk_sets import RiskSets, risks
 
 TRANSFORMS = ["km", "identity", "log"]
 
@@ -59,9 +60,9 @@ def _test(score: np.ndarray, variance: np.ndarray, unadjusted: np.ndarray) -> tu
     return 0, np.nan, np.nan
 
 
-def _score(coef: np.ndarray, g: np.ndarray, cumulative: np.ndarray, block: Block, response: Response) -> np.ndarray:
+def _score(coef: np.ndarray, g: np.ndarray, hazard: Accrued, block: Block, response: Response) -> np.ndarray:
     y = response.y
-    residuals = y[0] * g[y[1]] - risks(block, response, coef)[1] * while_at_risk(cumulative, y)
+    residuals = y[0] * g[y[1]] - risks(block, response, coef)[1] * hazard.while_at_risk(y)
     return block.transposed_times(response.weighted(residuals))
 
 

@@ -17,10 +17,13 @@ from ssppy.likelihoods.model import Response
 from ssppy.matrix.block import Block, as_dense
 from ssppy.solvers.rows import Rows, predictors
 from ssppy.survival.event_times import EventTimes
+from ssppy.survival.intervals import Accrued, pass_down
 from ssppy.survival.place_sums import PlaceSums
 
 _LARGEST_ETA, _LARGEST_SUM = 700.0, 1e280  # a clipped predictor makes any risk set that has it too large to be valid
-_LEAST_SHARE = 1e-10  # of an earlier running sum, below which taking off the late entries leaves too few digits
+# Late entries are taken off running sums, which multiplies rounding error by the largest sum so far over the present
+# one. Beyond these, for any event time or on average, the sums are made in a tree instead.
+_MOST_GROWTH, _MOST_MEAN_GROWTH = 1e8, 1e3
 _TILE_CELLS = 500_000
 
 
@@ -28,11 +31,6 @@ def risks(block: Block, response: Response, coef: np.ndarray) -> tuple[np.ndarra
     """Each row's eta and exp(eta)."""
     eta = predictors(block, coef, response.offset)[0]
     return eta, np.exp(clipped := np.minimum(eta, _LARGEST_ETA), out=clipped)
-
-
-def while_at_risk(cumulative: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """What running sums by place gain over each row's interval."""
-    return cumulative.take(y[1]) if len(y) < 3 else cumulative.take(y[1]) - cumulative.take(y[2])
 
 
 @dataclass(frozen=True)
@@ -50,31 +48,52 @@ class RiskSets:
     # By tied slot, the mean weight times the sums of: c_j; c_j²; (j / d) u_j / R[0]; c_j u_j / R[0]; c_j² / R[0].
     # The third is the part of `hazard` that the tied events themselves are spared. The last two multiply b.
     ties: np.ndarray
+    variance: np.ndarray  # of `hazard`, for known coefficients
+    in_tree: bool  # whether running sums would lose too many digits
 
     @classmethod
-    def at(cls, rows: Rows, times: EventTimes, coef: np.ndarray) -> "RiskSets":
-        """One pass."""
-        sums, of_events, event_etas, eta_sum = rows.fold(partial(_risk_sums, coef, times.n_places))
-        return cls.of_sums(times, coef, sums.total(), of_events, event_etas, eta_sum)
+    def at(cls, rows: Rows, times: EventTimes, coef: np.ndarray, in_tree: bool = False) -> "RiskSets":
+        """One pass, or two if it turns out to need the tree."""
+        n_inner, slots = (len(times.times), times.slots_of_places) if in_tree else (0, None)
+        sums, *totals = rows.fold(partial(_risk_sums, coef, n_inner + times.n_places, slots))
+        pass_down(table := sums.total(), n_inner)
+        sets = cls.of_sums(times, coef, table[n_inner:], *totals, in_tree=in_tree)
+        del sums, table  # before any second pass
+        return sets or cls.at(rows, times, coef, True)
 
     @classmethod
     @np.errstate(all="ignore")
     def of_sums(
-        cls, times: EventTimes, coef: np.ndarray, table: np.ndarray, of_events: Any, event_etas: float, eta_sum: float
-    ) -> "RiskSets":
-        hazard, ties = np.zeros(len(times.times)), np.zeros((5, len(times.tied)))
-        logs = _sweep(table, times.firsts, times.event_places, times.counts, times.weights, hazard, ties)
+        cls,
+        times: EventTimes,
+        coef: np.ndarray,
+        table: np.ndarray,
+        of_events: Any,
+        event_etas: float,
+        eta_sum: float,
+        in_tree: bool = False,
+    ) -> "RiskSets | None":
+        """None if taking off the late entries left too few digits."""
+        (hazard, variance), ties = np.zeros((2, len(times.times))), np.zeros((5, len(times.tied)))
+        by_slot = times.event_places, times.counts, times.weights, hazard, variance
+        logs, growth = _sweep(table, times.firsts, in_tree, *by_slot, ties)
+        if growth > _MOST_MEAN_GROWTH * times.n_events:
+            return None
         means, gaps = np.split(table, [len(hazard)])
         gradient = of_events - times.weights @ means - ties[0] @ gaps
         loss = logs - event_etas if np.isfinite(logs - event_etas + gradient.sum()) else np.inf
-        return cls(times, coef, loss, gradient, eta_sum, means, gaps, hazard, ties)
+        return cls(times, coef, loss, gradient, eta_sum, means, gaps, hazard, ties, variance, in_tree)
 
-    def cumulative_hazard(self, by_slot: np.ndarray | None = None) -> np.ndarray:
-        """By place. `by_slot` weights each event time."""
-        times, factor = self.times, np.ones(len(self.hazard)) if by_slot is None else by_slot
-        sums = times.with_tied(times.cumulative(self.hazard * factor))
-        sums[len(self.hazard) :] -= self.ties[2] * factor[times.tied]
-        return sums
+    def cumulative_hazard(self, by_slot: np.ndarray | None = None) -> Accrued:
+        """`by_slot` weights each event time."""
+        factor = np.ones(len(self.hazard)) if by_slot is None else by_slot
+        return Accrued.of(self.times, self.hazard * factor, self.ties[2] * factor[self.times.tied], self.in_tree)
+
+    def hazard_times_means(self, out: np.ndarray | None = None) -> np.ndarray:
+        """By slot, the sum over its events of their step in the hazard times the mean z that they see."""
+        steps = np.multiply(self.means, self.hazard[:, None], out=out)
+        steps[self.times.tied] += self.gaps * self.ties[3][:, None]
+        return steps
 
     @np.errstate(all="ignore")
     def information(self, rows: Rows, by_slot: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -86,15 +105,15 @@ class RiskSets:
         return squares - centre - _products(self.gaps, self.ties[1] * factor[tied], self.gaps), squares.diagonal()
 
 
-def _risk_sums(coef: np.ndarray, size: int, block: Block, response: Response) -> tuple:
+def _risk_sums(coef: np.ndarray, size: int, tree_slots: Any, block: Block, response: Response) -> tuple:
     eta, risk = risks(block, response, coef)
     events = response.weighted(response.y[0].astype(float))
-    sums = PlaceSums.of(block, response.y, response.weighted(risk), size)
+    sums = PlaceSums.of(block, response.y, response.weighted(risk), size, tree_slots)
     return sums, block.transposed_times(events), events @ eta, eta.sum()
 
 
-def _expected_squares(coef: np.ndarray, cumulative: np.ndarray, block: Block, response: Response) -> Any:
-    expected = risks(block, response, coef)[1] * while_at_risk(cumulative, response.y)
+def _expected_squares(coef: np.ndarray, hazard: Accrued, block: Block, response: Response) -> Any:
+    expected = risks(block, response, coef)[1] * hazard.while_at_risk(response.y)
     return block.compact_gram(response.weighted(expected))
 
 
@@ -106,22 +125,40 @@ def _products(left: np.ndarray, weights: np.ndarray, right: np.ndarray) -> np.nd
 
 
 @kernel
-def _sweep(table: Any, firsts: Any, event_places: Any, counts: Any, weights: Any, hazard: Any, ties: Any) -> float:
-    """Turn `table` into a and b, fill `hazard` and `ties`, and return the weighted sum of the log denominators."""
-    logs, running = 0.0, np.empty(table.shape[1])
+def _sweep(
+    table: Any,
+    firsts: Any,
+    in_tree: bool,
+    event_places: Any,
+    counts: Any,
+    weights: Any,
+    hazard: Any,
+    variance: Any,
+    ties: Any,
+) -> tuple[float, float]:
+    """Turn `table` into a and b, and fill the last three. From a tree, it has each risk set's sum already.
+
+    It returns the weighted sum of the log denominators, and the sum over events of the growth of rounding error.
+    """
+    logs, growth, running = 0.0, 0.0, np.empty(table.shape[1])
     for stratum in range(len(firsts) - 1):
         running[:], table[firsts[stratum]], largest = 0.0, 0.0, 0.0
         for slot in range(firsts[stratum + 1] - 1, firsts[stratum], -1):
             place = event_places[slot]
+            if in_tree:
+                running[:], largest = 0.0, 0.0
             for j in range(len(running)):
                 running[j] += table[slot, j] if place == slot else table[slot, j] + table[place, j]
             total, largest = running[0], max(largest, running[0])
-            if not max(_LEAST_SHARE * largest, 1 / _LARGEST_SUM) < total < _LARGEST_SUM:
-                return np.inf
+            if largest > _MOST_GROWTH * total:
+                return np.inf, np.inf
+            if not 1 / _LARGEST_SUM < total < _LARGEST_SUM:
+                return np.inf, 0.0
+            growth += counts[slot] * largest / total
             for j in range(len(running)):
                 table[slot, j] = running[j] / total
             logs += weights[slot] * np.log(total)
-            hazard[slot] = weights[slot] / total
+            hazard[slot], variance[slot] = weights[slot] / total, weights[slot] / total**2
             if place != slot:
                 share, weight = table[place, 0] / total, weights[slot] / counts[slot]
                 for j in range(len(running)):
@@ -129,10 +166,11 @@ def _sweep(table: Any, firsts: Any, event_places: Any, counts: Any, weights: Any
                 log_u, c, cc, cu = _efron_sums(int(counts[slot]), share)
                 logs -= weight * log_u
                 hazard[slot] += weight * share * c / total  # since u_j = 1 + share c_j
+                variance[slot] += weight * share * (c + cu) / total**2
                 tie = place - len(hazard)
                 ties[0, tie], ties[1, tie], ties[2, tie] = weight * c, weight * cc, weight * c / total
                 ties[3, tie], ties[4, tie] = weight * cu / total, weight * cc / total
-    return logs
+    return logs, growth
 
 
 @kernel
