@@ -21,9 +21,9 @@ print(fit.test_ph())
 print(fit.evaluate())
 
 # %% [markdown]
-# Survival to five and ten years, for two women of 70.
+# Survival to five and ten years, for two women of 70, with 95% limits.
 
 # %%
 women = pd.DataFrame({"age": 70, "sex": "F", "kappa": [1, 3], "lambda": [1, 3]}, ["low chains", "high chains"])
-print(fit.predict_survival(women, [1826, 3652]))
+print(fit.predict_survival(women, [1826, 3652], interval="confidence"))
 figure = fit.plot("survival", data=women)

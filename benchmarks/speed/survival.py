@@ -33,14 +33,17 @@ def _data(n, in_days, seed=0):
 def _timed(options, kind):
     data = _data(n := int(5e6 * options.scale), kind == "days")
     fit = partial(ssppy.coxph, _FORMULA, data, progress=False)
-    fit()  # compiles the loops
-    row = {"times": kind, "rows": n, "seconds": seconds(fit)}
-    row["clustered"] = seconds(partial(fit, cluster=np.random.default_rng(1).integers(20_000, size=n)))
+    clustered = partial(fit, cluster=np.random.default_rng(1).integers(20_000, size=n))
+    clustered()  # compiles the loops
+    row = {"times": kind, "rows": n, "seconds": seconds(fit), "clustered": seconds(clustered)}
     if importlib.util.find_spec("lifelines"):
         from lifelines import CoxPHFitter
 
+        CoxPHFitter().fit(data[:5000], "time", "status")
         row["lifelines"] = seconds(lambda: CoxPHFitter().fit(data, "time", "status"), 1)
-    return row | {"R": r_seconds(options, "survival", f"coxph({_FORMULA}, d)", data)}
+    warm_up = f"invisible(coxph({_FORMULA}, head(d, 5000)))"
+    row["R"] = r_seconds(options, "survival", f"coxph({_FORMULA}, d)", data, setup=warm_up)
+    return row | {f"times {peer}": row[peer] / row["seconds"] for peer in ("lifelines", "R") if peer in row}
 
 
 def _memory(options):

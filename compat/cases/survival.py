@@ -13,15 +13,16 @@ _CODE = """fit <- coxph({formula}, d, {options}, ties = '{ties}', eps = 1e-13, t
 spread <- function(v) v[round(seq(1, length(v), length.out = 12))]
 known <- !is.na(coef(fit))
 new <- d[rownames(fit$model)[c(2, 30, 77)], ]
-curves <- lapply(1:3, function(i) survfit(fit, new[i, ], se.fit = FALSE))
+curves <- lapply(1:3, function(i) survfit(fit, new[i, ]))
+at <- function(part) sapply(curves, function(curve) summary(curve, c(30, 200, 700), extend = TRUE)[[part]])
 base <- basehaz(fit, centered = FALSE)
 steps <- ave(base$hazard, if (is.null(base$strata)) 0 * base$time else base$strata, FUN = function(h) diff(c(0, h)))
-zph <- lapply(c('km', 'identity'), function(transform) cox.zph(fit, transform)$table)
+zph <- lapply(c('km', 'identity', 'rank'), function(transform) cox.zph(fit, transform)$table)
 list(coef = coef(fit), cov = vcov(fit)[known, known], naive = (if (is.null(fit$naive.var)) fit$var else
     fit$naive.var)[known, known], llf = fit$loglik[2], null = fit$loglik[1], aic = AIC(fit), bic = BIC(fit),
     events = fit$nevent, concordance = concordance(fit)$concordance, km = zph[[1]][, 1], identity = zph[[2]][, 1],
-    df = zph[[1]][, 2], hazard = if (is.null(fit$offset)) spread(sort(base$hazard[steps > 0])),
-    survival = sapply(curves, function(curve) summary(curve, c(30, 200, 700), extend = TRUE)$surv))"""
+    rank = zph[[3]][, 1], df = zph[[1]][, 2], hazard = if (is.null(fit$offset)) spread(sort(base$hazard[steps > 0])),
+    survival = at('surv'), lower = at('lower'), upper = at('upper'))"""
 
 
 @functools.cache
@@ -31,6 +32,9 @@ def table(name):
     data, row = data.rename(columns={"futime": "time", "sample.yr": "year"}), np.arange(len(data))
     data = data.assign(w=1.0 + row % 3, v=0.3 + row % 7 / 4, group=row % 41)
     if name == "heart":
+        # One late entry has a hazard 1e8 times the others'. Much further out, R's own sums lose their digits.
+        far = (data.start > 0) & (data.stop == 343)
+        data = data.assign(far=data.age.where(~far, 700), entry=data.start.where(~far, 342.5))
         return data.assign(start30=np.floor(data.start / 30) * 30, stop30=np.ceil(data.stop / 30) * 30)
     if name == "flchain":
         data = data.drop(columns="chapter").iloc[::2]
@@ -44,6 +48,7 @@ def _case(name, formula, ties="efron", weights=None, cluster=None, robust=None):
         naive = ssppy.coxph(formula, data, ties, weights=weights, cov_type="nonrobust", subset=fit.predict().notna())
         known, hazard, km = fit.coef.dropna().index, np.sort(fit.baseline_hazard().hazard), fit.test_ph()
         new = data[fit.predict().notna()].iloc[[1, 29, 76]]
+        curves = fit.predict_survival(new, [30, 200, 700], interval="confidence")
         return {
             "coef": fit.coef,
             "cov": fit.cov.loc[known, known],
@@ -56,9 +61,12 @@ def _case(name, formula, ties="efron", weights=None, cluster=None, robust=None):
             "concordance": fit.evaluate()["concordance"],
             "km": km.statistic,
             "identity": fit.test_ph("identity").statistic,
+            "rank": fit.test_ph("rank").statistic,
             "df": km.df,
             "hazard": hazard[np.round(np.linspace(1, len(hazard), 12)).astype(int) - 1],
             "survival": fit.predict_survival(new, [30, 200, 700]).T,
+            "lower": curves["lower"].T,
+            "upper": curves["upper"].T,
         }
 
     given = {"weights": weights, "cluster": cluster, "robust": None if robust is None else str(robust).upper()}
@@ -79,4 +87,5 @@ CASES = [
     _case("heart", "Surv(start, stop, event) ~ age + year + surgery + factor(transplant)", cluster="id"),
     _case("heart", "Surv(start30, stop30, event) ~ age * transplant + strata(surgery)", weights="v", cluster="id"),
     _case("heart", "Surv(start30, stop30, event) ~ age + transplant + offset(year / 9)", "breslow", "w"),
+    _case("heart", "Surv(entry, stop, event) ~ far + transplant + strata(surgery)", weights="v", cluster="id"),
 ]

@@ -24,6 +24,7 @@ from ssppy.formula.functions import OF_CONSTANTS, ROW_WISE
 from ssppy.formula.nodes import Call, Named, Node, TimeConstant
 from ssppy.formula.python_objects import PythonObject, known_prefix, look_up, plain
 from ssppy.formula.summaries import METHODS, NUMPY_FUNCTIONS, SUMMARIES
+from ssppy.formula.survival import MISPLACED
 from ssppy.formula.times import clock_of_result, in_one_unit
 from ssppy.formula.user_functions import pandas_method, python_call
 from ssppy.options import suggestion
@@ -187,6 +188,8 @@ class Compiler:
         if not isinstance(tree, ast.Name):
             return self._constant(tree)
         if known_prefix(tree.id, self.scope) is None and known_prefix(tree.id, _CONSTANTS) is None:
+            if tree.id in MISPLACED:
+                raise FormulaError(MISPLACED[tree.id])
             hint = suggestion(tree.id, [*ROW_WISE, *_LEARNED])
             raise ValueError(f"there is no function {tree.id}().{hint} Define it in Python, or add a column")
         return self.scope[tree.id] if tree.id in self.scope else self._look_up(tree.id)

@@ -12,6 +12,17 @@ from ssppy.formula.row_keys import crossed
 from ssppy.formula.terms import Terms
 
 STRATUM = "(stratum"  # how the label of each stratum variable starts
+# What to say of a function of R's survival package where it has no meaning, unless the caller has defined it.
+MISPLACED = {
+    "Surv": "Surv() is a time to an event. It belongs alone to the left of ~, and only ssppy.coxph() fits it.",
+    "strata": "strata() gives each group a baseline hazard, as a term of its own in ssppy.coxph(). Elsewhere, write "
+    "factor(g), or absorb the groups as in glm('y ~ x | g', ...).",
+    "tt": "tt() is not supported. For an effect that changes with time, split each row at some times, add a column "
+    "for the period, and fit Surv(start, stop, status) ~ x:factor(period). test_ph() tests for such a change.",
+    "cluster": 'Give the clusters as an argument, as in cluster="id", and not in the formula.',
+    "frailty": 'frailty() is not supported. Use cluster="id" for errors that allow for the groups, or strata(id).',
+    "pspline": "pspline() is not supported, since there are no penalties. Use a spline such as ns(x, 4).",
+}
 
 
 def surv(time: Any, time2: Any = None, event: Any = None, type: str | None = None) -> dict[str, np.ndarray]:
@@ -35,14 +46,14 @@ def without_strata(parsed: Terms, is_survival: bool) -> tuple[Terms, tuple[str, 
     calls = {label: _called(tree) for label, tree in parsed.expressions.items()}
     if not is_survival:
         if "Surv" in calls.values():
-            raise FormulaError("Surv() is a time to an event, which this function cannot fit. Use ssppy.coxph().")
+            raise FormulaError(MISPLACED["Surv"])
         return parsed, ()
     if calls.get(str(parsed.response)) != "Surv":
         raise FormulaError("coxph() needs Surv(time, status) or Surv(start, stop, status) to the left of ~.")
     if any(calls[label] == "Surv" for term in parsed.terms for label in term):
         raise FormulaError("Surv() belongs to the left of ~, and cannot be a covariate.")
     if "cluster" in calls.values():
-        raise FormulaError('Give the clusters as an argument, as in cluster="id", and not in the formula.')
+        raise FormulaError(MISPLACED["cluster"])
     expressions = {label: tree for label, tree in parsed.expressions.items() if calls[label] != "strata"}
     strata, terms = dict[str, ast.expr](), []
     for term in parsed.terms:

@@ -1,27 +1,36 @@
-"""The baseline hazard of each stratum, and the survival curves that follow from it."""
+"""The baseline hazard of each stratum, whole or as a saved fit keeps it."""
 
-from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ssppy.data.source import add
-from ssppy.errors import DataError
-from ssppy.formula.dataset import Dataset
-from ssppy.formula.frame import Frame
+from ssppy.data.columns import Clock, Coded, Column, sort_key
+from ssppy.data.time_units import time_labels
+from ssppy.errors import DataError, NotAvailableError
+from ssppy.formula.frame import Frame, Variables
 from ssppy.formula.survival import stratum_name
-from ssppy.inference.estimate import Estimate
-from ssppy.likelihoods.model import Model
 from ssppy.records import record
-from ssppy.results.plots.figure import MOST_CURVES, new_figure, plain
-from ssppy.results.predict import Prediction
 from ssppy.survival.model import stratum_keys
+from ssppy.survival.pooling import LEAST_EVENTS, pooled_times
 from ssppy.survival.risk_sets import RiskSets
-from ssppy.survival.tally import as_labels
 
-_MOST_STEPS = 2000  # of a drawn curve
+_NOT_SAVED = f"save() keeps no curve of fewer than {LEAST_EVENTS} events, unless it is given rows=True."
+
+
+class Located(NamedTuple):
+    """Times of some strata, strata by times: the slot in force, and the share of the way to the next."""
+
+    slots: np.ndarray
+    shares: np.ndarray
+
+    def column(self, at: int) -> "Located":
+        return Located(self.slots[:, at], self.shares[:, at])
+
+    def of(self, by_slot: Any) -> np.ndarray:
+        values, later = by_slot[self.slots], by_slot[self.slots + (self.shares > 0)]
+        return values + (self.shares.T * (later - values).T).T
 
 
 @record("baseline hazard")
@@ -36,84 +45,108 @@ class Baseline:
     hazard: np.ndarray  # by slot
     origin: float
     mean_eta: float  # with `origin` in it
+    ranks: dict[str, np.ndarray] = field(default_factory=dict)  # like `labels`, where those do not give the order
+    counts: np.ndarray | None = None  # of events, by slot; None once they are pooled
+    # Slots by the columns of Z. The first is the variance of `hazard`; the others sum its steps times the mean z.
+    moments: np.ndarray | None = None
+    # Once pooled: by slot, whether the hazard jumps at its time, and does not rise evenly from the time before.
+    is_jump: np.ndarray | None = None
+    n_left_out: int = 0  # strata with too few events to pool
 
     @classmethod
-    def of(cls, sets: RiskSets, origin: float, mean_eta: float) -> "Baseline":
+    def of(cls, sets: RiskSets, variables: Variables, step: np.ndarray, origin: float, mean_eta: float) -> "Baseline":
+        """To first order, at coefficients of Z a negligible `step` beyond those of `sets`, whose table it takes."""
         times = sets.times
-        labels = {stratum_name(label): as_labels(column) for label, column in times.labels.items()}
-        return cls(times.keys, labels, times.firsts, times.times, times.cumulative(sets.hazard), origin, mean_eta)
+        moments = times.cumulative(sets.hazard_times_means(out=sets.means), in_place=True)
+        hazard = times.cumulative(sets.hazard) - moments @ step
+        moments[:, 0] = times.cumulative(sets.variance)
+        labels, ranks = {}, {}
+        for label, column in times.labels.items():
+            labels[name := stratum_name(label)], order = _labelled(column, variables.nodes[label].clock)
+            ranks |= {} if order is None else {name: order}
+        counts = times.counts.astype(np.min_scalar_type(int(times.counts.max())))
+        return cls(times.keys, labels, times.firsts, times.times, hazard, origin, mean_eta, ranks, counts, moments)
 
-    def _in_order(self) -> np.ndarray:
-        """The strata, sorted by their labels."""
-        return (
-            pd.DataFrame(self.labels).sort_values(list(self.labels)).index.to_numpy() if self.labels else np.array([0])
+    def _stored(self, rows: bool) -> "Baseline":
+        if rows or self.is_jump is not None:
+            return self
+        counts = (np.isfinite(self.times) if self.counts is None else self.counts).astype(float)
+        slots, times = pooled_times(self.firsts.copy(), self.times.copy(), counts)
+        sizes = np.diff(np.searchsorted(slots, self.firsts))
+        kept = sizes > 1
+        slots, times = slots[np.repeat(kept, sizes)], times[np.repeat(kept, sizes)]
+        return replace(
+            self,
+            keys=self.keys[kept],
+            labels={name: values[kept] for name, values in self.labels.items()},
+            firsts=np.append(0, np.cumsum(sizes[kept])),
+            times=times,
+            hazard=self.hazard[slots],
+            ranks={name: values[kept] for name, values in self.ranks.items()},
+            counts=None,
+            moments=None if self.moments is None else self.moments[slots],
+            is_jump=counts[slots] >= LEAST_EVENTS,
+            n_left_out=int(np.count_nonzero(~kept)),
         )
 
-    def _names(self, strata: np.ndarray) -> list[str]:
+    def in_order(self) -> np.ndarray:
+        """The strata, in the order of their variables' levels."""
+        if not len(self.keys):
+            raise NotAvailableError(f"This fit has no baseline hazard: {_NOT_SAVED}")
+        ranks = [self.ranks[name] if name in self.ranks else _ranks(values) for name, values in self.labels.items()]
+        return np.lexsort(ranks[::-1]) if ranks else np.array([0])
+
+    def names(self, strata: np.ndarray) -> list[str]:
         return [", ".join(f"{name}={values[at]}" for name, values in self.labels.items()) for at in strata]
 
     @np.errstate(all="ignore")
     def table(self) -> pd.DataFrame:
-        order = self._in_order()
+        order = self.in_order()
         sizes = np.diff(self.firsts)[order] - 1
         slots = np.arange(sizes.sum()) + np.repeat(self.firsts[order] + 1 - (np.cumsum(sizes) - sizes), sizes)
         table = pd.DataFrame({"time": self.times[slots], "hazard": np.exp(np.log(self.hazard[slots]) + self.origin)})
         if self.labels:
-            codes, names = pd.factorize(np.array(self._names(order), object))
+            codes, names = pd.factorize(np.array(self.names(order), object))
             table["strata"] = pd.Categorical.from_codes(np.repeat(codes, sizes), names)
         return table
 
-    def _hazard_at(self, stratum: int, times: np.ndarray) -> np.ndarray:
-        own = slice(*self.firsts[stratum : stratum + 2])
-        return self.hazard[own][np.searchsorted(self.times[own], times * (1 + 1e-12), "right") - 1]
+    def strata_of(self, frame: Frame, unseen_as_nan: bool) -> np.ndarray:
+        """Each row's; -1 where there is no curve for it."""
+        keys = stratum_keys(frame)
+        keys = np.zeros(len(frame), np.int64) if keys is None else keys
+        found = np.searchsorted(self.keys, keys)
+        found[(found == len(self.keys)) | (np.append(self.keys, 0)[found] != keys)] = -1
+        if not unseen_as_nan and (found < 0).any():
+            row = f"Row {frame.positions(np.argmin(found, keepdims=True))[0]} (counting from 0)"
+            if self.n_left_out:
+                raise DataError(f'{row} has no curve in this file: {_NOT_SAVED} unseen="nan" gives such rows NaN.')
+            raise DataError(f"{row} is in a stratum that the fit has not seen.")
+        return found
 
-    def _strata_of(self, unseen_as_nan: bool, frame: Frame) -> list[np.ndarray]:
-        """For each row of the chunk; -1 where it is missing or new."""
-        strata, keys = np.full(len(frame.chunk), -1), stratum_keys(frame)
-        found: Any = 0
-        if keys is not None:
-            found = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
-            found[self.keys[found] != keys] = -1
-            if not unseen_as_nan and (found < 0).any():
-                row = frame.positions(np.argmin(found, keepdims=True))[0]
-                raise DataError(f"Row {row} (counting from 0) is in a stratum that the fit has not seen.")
-        strata[slice(None) if frame.kept is None else frame.kept] = found
-        return [strata]
+    def locate(self, strata: np.ndarray, times: np.ndarray) -> Located:
+        firsts, ends, nudged = self.firsts[strata], self.firsts[strata + 1], times * (1 + 1e-12)
+        found = [
+            first + np.searchsorted(self.times[first:end], nudged, "right") - 1 for first, end in zip(firsts, ends)
+        ]
+        slots = np.array(found, np.intp).reshape(len(strata), len(times))
+        shares = np.zeros(slots.shape)
+        if self.is_jump is not None:
+            later, since = np.minimum(slots + 1, ends[:, None] - 1), np.maximum(self.times[slots], 0)
+            rises = (later > slots) & ~self.is_jump[later]
+            np.divide(np.maximum(times - since, 0), self.times[later] - since, out=shares, where=rises)
+        return Located(slots, shares)
 
-    def place(self, estimate: Estimate, dataset: Dataset, unseen_as_nan: bool) -> tuple[pd.Series, np.ndarray]:
-        """Each row's eta with `origin` in it, and its stratum."""
-        prediction = Prediction(estimate.basis, estimate.coef, Model(), unseen_as_nan=unseen_as_nan)
-        with dataset.reading():
-            eta = prediction.table(dataset, estimate.cov, None)
-            strata = np.concatenate(dataset.fold(partial(self._strata_of, unseen_as_nan), add, "Predicting"))
-        return eta.where(strata >= 0) + self.origin, strata
 
-    @np.errstate(all="ignore")
-    def survival(self, eta: np.ndarray, strata: np.ndarray, times: np.ndarray) -> np.ndarray:
-        """Rows by times."""
-        codes, used = pd.factorize(np.maximum(strata, 0))
-        values = np.log([self._hazard_at(stratum, times) for stratum in used]).reshape(len(used), len(times))[codes]
-        values += eta[:, None]
-        return np.exp(np.negative(np.exp(values, out=values), out=values), out=values)
+def _labelled(column: Column, clock: Clock | None) -> tuple[np.ndarray, np.ndarray | None]:
+    """A stratum variable's values as users know them, and their ranks if sorting those would not give them."""
+    if not isinstance(column, Coded):
+        return (column, None) if clock is None else (_labelled(time_labels(column, clock, True), None)[0], column)
+    values = np.fromiter(column.levels, object, len(column.levels))[column.codes]
+    return values, column.codes if column.kind in ("factor", "ordered") else None
 
-    def figure(self, rows: tuple[pd.Series, np.ndarray] | None) -> Any:
-        """A curve for each of `rows` from `place`, or for each stratum at the mean eta."""
-        if rows is None:
-            strata, title = self._in_order(), "Survival at the mean linear predictor"
-            etas, names = np.full(len(strata), self.mean_eta), self._names(strata[:MOST_CURVES])
-        else:
-            if not (known := rows[0].notna().to_numpy()).any():
-                raise DataError("No row of the data has all the covariates, so there is no curve to draw.")
-            etas, strata, title = rows[0].to_numpy()[known], rows[1][known], "Predicted survival"
-            names = list(map(str, rows[0].index[known][:MOST_CURVES]))
-        figure, (panel,) = new_figure(1, 7.5, 4.5)
-        for at, name in enumerate(names):
-            times = self.times[self.firsts[strata[at]] + 1 : self.firsts[strata[at] + 1]]
-            times = np.append(0, times[:: -(len(times) // _MOST_STEPS + 1)][::-1])
-            curve = self.survival(etas[at : at + 1], strata[at : at + 1], times)[0]
-            panel.step(times, curve, where="post", label=plain(name))
-        panel.set(title=title, xlabel="Time", ylabel="Probability of no event", xlim=0, ylim=(0, 1.02))
-        if any(names):
-            shown = f"{len(names)} of {len(strata):,}" if len(strata) > len(names) else None
-            panel.legend(title=shown, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
-        return figure
+
+def _ranks(labels: np.ndarray) -> np.ndarray:
+    if labels.dtype != object:
+        return labels
+    codes, levels = pd.factorize(labels)
+    return np.argsort(sorted(range(len(levels)), key=lambda code: sort_key(levels[code])))[codes]

@@ -118,13 +118,15 @@ def _fit(model: Any, cov_type: str | None, call: str, dataset: Dataset, check: M
     null, fingerprint = null_loss(objective.rows, dataset, times, level)
     guides = spans and min(start.least_rows, len(sample) / len(times.keys)) >= _ENOUGH_ROWS
     shorten = partial(shortened, model, sample.in_basis(basis))
-    found = maximise(objective, None if is_whole else own, guides, null, shorten)
+    found = maximise(objective, None if is_whole else own, guides, null, shorten, cov_type == "cluster")
     sets, cov = objective.risk_sets(found.evaluated), covariance(found.at.hessian, found.flat)
     estimate = Estimate(_without_intercept(basis), found.coef, cov, found.flat)
     cov_type = cov_type or ("HC0" if times.has_fractional_weights else "nonrobust")
     if cov_type != "nonrobust":
         estimate = _robust(estimate, score_meat(objective.rows, sets, basis, cov_type == "cluster"), cov_type, start)
-    origin, n, rank = sets.coef[0] - (estimate.basis.mix @ found.evaluated)[0], start.counts.n, len(basis)
+    n, rank, step = start.counts.n, len(basis), found.coef - found.evaluated
+    on_z, loss = objective.on_z(found.coef), sets.loss - found.at.gradient @ step / 2
+    origin = float(on_z[0] - (estimate.basis.mix @ found.coef)[0])
     return CoxFit(
         estimate=estimate,
         model=model,
@@ -133,10 +135,8 @@ def _fit(model: Any, cov_type: str | None, call: str, dataset: Dataset, check: M
         nobs=n,
         cov_type=cov_type,
         counts=start.counts,
-        statistics=LikelihoodStatistics(
-            -sets.loss, 2 * sets.loss, 2 * null, times.n_events, rank, rank, fingerprint
-        ),
-        baseline=Baseline.of(sets, float(origin), sets.eta_sum / n),
+        statistics=LikelihoodStatistics(-loss, 2 * loss, 2 * null, times.n_events, rank, rank, fingerprint),
+        baseline=Baseline.of(sets, dataset.variables, on_z - sets.coef, origin, sets.eta_sum / n),
         spreads=spreads_of(dataset.variables, start.frame.chunk),
     )
 

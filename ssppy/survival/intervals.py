@@ -36,7 +36,9 @@ class Accrued(NamedTuple):
             return self.table, y[1:]
         n = y.shape[1]
         sums = np.zeros((n, *self.table.shape[1:]))
-        visit_nodes(y, self.tree_slots, self.table.reshape(len(self.table), -1), sums.reshape(n, self.table[0].size), False)
+        visit_nodes(
+            y, self.tree_slots, self.table.reshape(len(self.table), -1), sums.reshape(n, self.table[0].size), False
+        )
         return sums, np.arange(n)[None]
 
     def while_at_risk(self, y: np.ndarray) -> np.ndarray:

@@ -36,12 +36,15 @@ class PartialLikelihood:
         self.last_coef = np.empty(0)
         self._last: RiskSets | None = None
 
+    def on_z(self, coef: np.ndarray) -> np.ndarray:
+        on_z = self.basis.mix @ coef
+        on_z[0] -= self._centre @ on_z + self._level
+        return on_z
+
     def risk_sets(self, coef: np.ndarray) -> RiskSets:
         if self._last is None or not np.array_equal(coef, self.last_coef):
-            in_tree = self._last is not None and self._last.in_tree
-            on_z, self._last = self.basis.mix @ coef, None
-            on_z[0] -= self._centre @ on_z + self._level
-            self._last, self.last_coef = RiskSets.at(self.rows, self.times, on_z, in_tree), coef
+            in_tree, self._last = self._last is not None and self._last.in_tree, None
+            self._last, self.last_coef = RiskSets.at(self.rows, self.times, self.on_z(coef), in_tree), coef
             if np.isnan(self._last.eta_sum):
                 self._check.on_all_rows()
         return self._last

@@ -15,7 +15,7 @@ from ssppy.solvers.objective import penalised
 from ssppy.survival.likelihood import PartialLikelihood
 
 Shorten = Callable[[np.ndarray, np.ndarray], np.ndarray]
-_MANY_EVENTS = 200_000  # from here on, a last step of 1e-6 in eta is taken without another pass
+_MANY_EVENTS = 200_000  # from here on, a negligible last step is taken without another pass
 _RIDGE = 0.1  # events' worth of information, which keeps the sample's fit finite
 _PROBE = 15  # Newton steps; each divides by e the risk of the rows that are running off
 
@@ -37,11 +37,21 @@ def informed_columns(objective: PartialLikelihood) -> np.ndarray:
 
 @np.errstate(all="ignore")
 def maximise(
-    objective: PartialLikelihood, sample: PartialLikelihood | None, guides: bool, null_loss: float, shorten: Shorten
+    objective: PartialLikelihood,
+    sample: PartialLikelihood | None,
+    guides: bool,
+    null_loss: float,
+    shorten: Shorten,
+    for_clusters: bool,
 ) -> Maximum:
-    """Start from the fit of a `sample`. If it `guides`, its Hessian serves for the first steps, at half the cost."""
-    coef, is_near = np.zeros(len(objective.basis)), False
-    tolerance = max(1e-9, 1e-12 * objective.times.n_events)
+    """Start from the fit of a `sample`. If it `guides`, its Hessian serves for the first steps, at half the cost.
+
+    A large cluster's score feels the last step more than any other result does, so `for_clusters` shortens that.
+    """
+    coef, is_near, n_events = np.zeros(len(objective.basis)), False, objective.times.n_events
+    # In eta. Data that is quick to read again gets more digits.
+    last_step = 1e-6 if for_clusters or n_events < _MANY_EVENTS else min(n_events / 1e11, 3e-5)
+    tolerance = max(1e-9, last_step**2 * n_events)
     if sample is not None:
 
         def ridged(coef: np.ndarray) -> Derivatives:
@@ -56,7 +66,7 @@ def maximise(
                 coef, is_near = objective.last_coef if near.converged else near.coef, near.converged
     descend = partial(_descend, objective, shorten, tolerance)
     found, nothing = descend(coef), np.empty((len(coef), 0))
-    if is_near and objective.times.n_events >= _MANY_EVENTS and np.array_equal(objective.last_coef, coef):
+    if is_near and n_events >= _MANY_EVENTS and np.array_equal(objective.last_coef, coef):
         return Maximum(found.coef, found.at, coef, nothing)
     for _ in range(10):
         # Where the curvature still falls, either the maximum is at infinity, or one far row hides the way to it.

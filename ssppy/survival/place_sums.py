@@ -87,11 +87,13 @@ def z_columns(block: Block) -> np.ndarray:
 
 
 def _cell_sums(block: Block, cells: np.ndarray, size: int, weights: np.ndarray) -> np.ndarray:
-    parts = [block.numeric.cell_sums(cells, size, weights)]
+    numeric, table = block.numeric, np.empty((size, block.width))
+    numeric.add_cell_sums(cells, weights, padded := np.zeros((size, numeric.padded_width)))
+    table[:, 0], table[:, 1 : numeric.width] = padded[:, -1], padded[:, : numeric.width - 1]
     for (codes, multiplier), span in zip(block.cells, block.spans):
         width, own = span.stop - span.start, weights if multiplier is None else weights * multiplier
-        parts.append(np.bincount(cells * width + codes, own, size * width).reshape(size, width))
-    return np.ascontiguousarray(np.hstack(parts) if block.cells else parts[0])
+        table[:, span] = np.bincount(cells * width + codes, own, size * width).reshape(size, width)
+    return table
 
 
 @kernel

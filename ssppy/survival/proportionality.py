@@ -23,7 +23,7 @@ from ssppy.survival.intervals import Accrued
 from ssppy.survival.place_sums import PlaceSums
 from ssppy.survival.risk_sets import RiskSets, risks
 
-TRANSFORMS = ["km", "identity", "log"]
+TRANSFORMS = ["km", "rank", "identity", "log"]
 
 
 def score_tests(estimate: Estimate, dataset: Dataset, rows: Rows, sets: RiskSets, transform: str) -> pd.DataFrame:
@@ -69,15 +69,26 @@ def _score(coef: np.ndarray, g: np.ndarray, hazard: Accrued, block: Block, respo
 def _transformed(dataset: Dataset, times: EventTimes, values: np.ndarray, transform: str) -> np.ndarray:
     if transform == "log" and values.min() == 0:
         raise DataError('transform="log" needs positive times, but there is an event at time 0.')
-    if transform != "km":
+    if transform in ("log", "identity"):
         return np.log(values) if transform == "log" else values
-    # One less the Kaplan-Meier curve just before each time. As in R, it ignores strata and weights.
+    # As in R, the other two ignore strata and weights.
     pooled = replace(dataset, variables=replace(dataset.variables, strata=()))
     times = EventTimes.of_rows(replace(times.model, ties="breslow"), pooled)
-    leaving = response_only(pooled).fold(partial(_leaving, times), add, "Counting at risk").total()[1:, 0]
-    curve = np.cumprod(np.append(1, 1 - times.counts[1:] / np.cumsum(leaving[::-1])[::-1]))
-    return 1 - curve[times.slots(times.strata_of(None, len(values)), values) - 1]
+    work = partial(_leaving if transform == "km" else _ending, times)
+    counts = response_only(pooled).fold(work, add, "Counting at risk").total()[1:, 0]
+    from_then_on = np.cumsum(counts[::-1])[::-1]
+    # One less the Kaplan-Meier curve just before each time; or its mean rank among all rows' times, plus a constant.
+    scale = 1 - np.cumprod(np.append(1, 1 - times.counts[1:] / from_then_on)) if transform == "km" else -from_then_on
+    return scale[times.slots(times.strata_of(None, len(values)), values) - 1]
 
 
 def _leaving(times: EventTimes, frame: Frame) -> PlaceSums:
     return PlaceSums.of_weights(Placed(times).observe(frame).y, np.ones(len(frame)), times.n_places)
+
+
+def _ending(times: EventTimes, frame: Frame) -> PlaceSums:
+    """Half of each row at its stop, and half just before, so that a row that ends at an event time counts half."""
+    stops = frame.response["stop"]
+    both = np.concatenate([stops, np.nextafter(stops - 2 * times.tolerance, -np.inf)])
+    slots = times.slots(times.strata_of(None, len(both)), both)
+    return PlaceSums.of_weights(np.array([0 * slots, slots]), np.full(len(both), 0.5), times.n_places)

@@ -37,7 +37,13 @@ def score_meat(rows: Rows, sets: RiskSets, basis: Basis, by_cluster: bool) -> Me
 
 
 def _score_sums(
-    by_cluster: bool, coef: np.ndarray, hazard: Accrued, expected: Accrued, observed: Any, block: Block, response: Response
+    by_cluster: bool,
+    coef: np.ndarray,
+    hazard: Accrued,
+    expected: Accrued,
+    observed: Any,
+    block: Block,
+    response: Response,
 ) -> Any:
     def of_run(run: Block, own: Response) -> Any:
         risk, z = risks(run, own, coef)[1], z_columns(run)

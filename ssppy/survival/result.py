@@ -19,9 +19,11 @@ from ssppy.results.likelihood import LikelihoodStatistics
 from ssppy.results.predict import for_prediction
 from ssppy.results.sections import usage_notes
 from ssppy.results.summary import Section
+from ssppy.results.tidy import critical_value
 from ssppy.solvers.rows import AllRows
 from ssppy.survival.baseline import Baseline
 from ssppy.survival.concordance import concordance
+from ssppy.survival.curves import Curves
 from ssppy.survival.event_times import EventTimes, Placed, response_only
 from ssppy.survival.model import Cox
 from ssppy.survival.proportionality import TRANSFORMS, score_tests
@@ -57,12 +59,15 @@ class CoxFit(Fit):
         Returns
         -------
         pandas.DataFrame
-            A row for each event time: `time`, `hazard`, and in a model with strata, `strata`.
+            A row for each event time: `time`, `hazard`, and in a model with strata, `strata`. After a default
+            `save`, the times are fewer, and each pools at least ten events.
         """
         return self.baseline.table()
 
     @public
-    def predict_survival(self, data: Any, times: Any, *, unseen: str = "error") -> pd.DataFrame:
+    def predict_survival(
+        self, data: Any, times: Any, *, interval: str | None = None, alpha: float = 0.05, unseen: str = "error"
+    ) -> pd.DataFrame:
         """Return the probability that each row has had no event by each time. R's ``survfit`` with ``newdata``.
 
         Parameters
@@ -72,26 +77,38 @@ class CoxFit(Fit):
         times : float, timedelta or array_like
             Times of 0 or more. If the fit's times were durations, give durations or seconds. After a stratum's last
             event, its curves stay level.
+        interval : {"confidence"}, optional
+            Adds confidence limits, which like R's are symmetric in the logarithm of the probability.
+        alpha : float
+            The limits cover with probability 1 - `alpha`.
         unseen : {"error", "nan"}
             What a row gets if its stratum, or the level of a factor, is new.
 
         Returns
         -------
         pandas.DataFrame
-            A row for each row of `data`, and a column for each time.
+            A row for each row of `data`, and a column for each time. With `interval`, those columns come under
+            each of "mean", "lower" and "upper".
         """
         given = np.atleast_1d(times)
         is_duration = given.ndim == 1 and pd.api.types.infer_dtype(given).startswith("timedelta")
         numbers = pd.to_timedelta(given).total_seconds().to_numpy() if is_duration else given
         if numbers.ndim > 1 or numbers.dtype.kind not in "iuf" or not np.all(numbers >= 0):
             raise SsppyError("times must be numbers of 0 or more, in the unit of the fit's times.")
-        eta, strata = self._placed(data, check_choice("unseen", unseen, ["error", "nan"]) == "nan")
-        values = self.baseline.survival(eta.to_numpy(), strata, numbers.astype(float))
-        return pd.DataFrame(values, eta.index, pd.Index(given, name="time"), copy=False)
+        as_nan, dataset = check_choice("unseen", unseen, ["error", "nan"]) == "nan", self._with_strata(data)
+        if (
+            interval is not None
+            and check_choice("interval", interval, ["confidence"])
+            and self.baseline.moments is None
+        ):
+            raise NotAvailableError("This file does not hold the baseline hazard's variance. Fit the model again.")
+        curves = Curves(self.baseline, self.estimate, critical_value(alpha, None) if interval else None, as_nan)
+        values, columns = curves.table(dataset, numbers.astype(float)), pd.Index(given, name="time")
+        columns = pd.MultiIndex.from_product([["mean", "lower", "upper"], columns]) if interval else columns
+        return pd.DataFrame(values, dataset.source.labels(len(values)), columns, copy=False)
 
-    def _placed(self, data: Any, unseen_as_nan: bool) -> tuple[pd.Series, np.ndarray]:
-        dataset = self._data() if data is None else for_prediction(self.estimate, data, *self.design.variables.strata)
-        return self.baseline.place(self.estimate, dataset, unseen_as_nan)
+    def _with_strata(self, data: Any) -> Dataset:
+        return self._data() if data is None else for_prediction(self.estimate, data, *self.design.variables.strata)
 
     def _risk_sets(self, dataset: Dataset) -> tuple[AllRows, RiskSets]:
         times, basis = EventTimes.of_rows(self.model, dataset), self.estimate.basis
@@ -105,7 +122,7 @@ class CoxFit(Fit):
 
         Parameters
         ----------
-        transform : {"km", "identity", "log"}
+        transform : {"km", "rank", "identity", "log"}
             The scale of time on which a log hazard ratio might have a trend. "km" is the Kaplan-Meier curve's.
         data : table, path or other source, optional
             The data of the fit, if the result no longer holds it.
@@ -158,18 +175,21 @@ class CoxFit(Fit):
         Parameters
         ----------
         alpha : float
-            The coefficients' intervals cover with probability 1 - `alpha`. Text in this place is taken as `kind`.
+            The intervals cover with probability 1 - `alpha`. Text in this place is taken as `kind`.
         kind : {"coefficients", "survival"}, optional
             By default the coefficients, or the curves if `data` is given.
         data : table, path or other source, optional
-            Up to ten rows, each of which gets a curve, labelled by its index. By default each stratum gets one, at
-            the mean linear predictor.
+            Up to ten rows, each of which gets a curve with its interval, labelled by its index. By default each
+            stratum gets a curve alone, at the mean linear predictor.
         """
         kind, alpha = (alpha, 0.05) if isinstance(alpha, str) else (kind, alpha)
         kind = kind or ("coefficients" if data is None else "survival")
         if check_choice("kind", kind, ["coefficients", "survival"]) == "coefficients":
             return super().plot(alpha, kind=kind, data=data)
-        return self.baseline.figure(None if data is None else self._placed(data, False))
+        curves = Curves(
+            self.baseline, self.estimate, None if self.baseline.moments is None else critical_value(alpha, None)
+        )
+        return curves.figure(None if data is None else self._with_strata(data))
 
     def _statistics(self) -> LikelihoodStatistics:
         return self.statistics
@@ -183,7 +203,7 @@ class CoxFit(Fit):
     def _sections(self) -> Sequence[Section]:
         rows: dict[str, Any] = {"Likelihood": self.model.describe(), "Number of Observations": self.nobs}
         rows |= {"Number of Events": self.n_events} | (
-            {"Strata": len(self.baseline.keys)} if self.baseline.labels else {}
+            {"Strata": len(self.baseline.keys) + self.baseline.n_left_out} if self.baseline.labels else {}
         )
         rows |= {"Log partial likelihood": f"{self.llf:,.2f}", "AIC": f"{self.aic:,.2f}"}
         if self.cov_type == "nonrobust":

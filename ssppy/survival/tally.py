@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ssppy.data.columns import Coded, Column, concatenate
+from ssppy.data.columns import Column, concatenate
 from ssppy.formula.frame import Frame
 from ssppy.formula.row_keys import combined
 from ssppy.survival.model import Cox, stratum_keys
@@ -70,7 +70,3 @@ def tally_times(model: Cox, frame: Frame, factor: np.ndarray | None = None) -> t
     by_time = Distinct(keys, {"time": times, "stratum": strata[events]}, [ones, weights])
     labels = {label: frame[label] for label in frame.variables.strata}
     return Tally.of(by_time), Tally.of(Distinct(strata, labels, [])), fractions
-
-
-def as_labels(column: Column) -> np.ndarray:
-    return np.array(column.levels, object)[column.codes] if isinstance(column, Coded) else column

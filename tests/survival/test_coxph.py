@@ -8,7 +8,7 @@ from statsmodels.duration.hazard_regression import PHReg
 
 import ssppy
 from ssppy.exact import start_sample
-from ssppy.survival import concordance
+from ssppy.survival import concordance, maximum
 
 FORMULA = "Surv(time, status) ~ x + g + strata(site)"
 
@@ -64,11 +64,47 @@ def test_a_far_row_does_not_hide_the_maximum():
     assert_allclose(ssppy.coxph(FORMULA, far).coef, ssppy.coxph(FORMULA, data).coef, rtol=1e-5)
 
 
+@pytest.mark.parametrize("n", [600, 45_000])
+@pytest.mark.parametrize("far", [45, 100, 400])
+def test_a_late_entry_with_a_far_hazard_leaves_the_others_their_digits(n, far):
+    """It has the one event of its short interval, so its term of the likelihood is 0 and the fit is the others'."""
+    data = simulated(n).assign(x=lambda rows: np.log(rows.x) / 2, time=lambda rows: np.ceil(rows.time), w=1.5)
+    more = pd.concat([data, data[:1].assign(x=far, start=40.2, time=40.5, status=True)], ignore_index=True)
+    formula = "Surv(start, time, status) ~ x + g + strata(site)"
+    fit, rest = (ssppy.coxph(formula, each, weights="w", cluster="id") for each in (more, data))
+    assert_allclose(fit.coef, rest.coef, atol=1e-7)
+    assert_allclose(fit.cov, rest.cov, rtol=1e-5)
+    assert_allclose(fit.llf, rest.llf - 1.5 * np.log(1.5), rtol=1e-9)
+    assert_allclose(fit.test_ph("identity"), rest.test_ph("identity"), rtol=1e-4)
+    curves = [each.predict_survival(data[:3], [5, 90], interval="confidence") for each in (fit, rest)]
+    assert_allclose(*curves, atol=1e-6)
+
+
+def test_a_late_entry_with_a_far_offset():
+    data = simulated().assign(o=0.0)
+    more = pd.concat([data, data[:1].assign(o=80.0, start=40.2, time=40.2001, status=True)])
+    fit, rest = (ssppy.coxph("Surv(start, time, status) ~ x + offset(o)", each) for each in (more, data))
+    assert_allclose([fit.coef["x"], fit.null_deviance], [rest.coef["x"], rest.null_deviance], rtol=1e-7)
+
+
+def test_a_last_step_without_a_pass_moves_the_likelihood_and_the_baseline(monkeypatch):
+    data, formula = simulated(400_000), "Surv(ceiling(time), status) ~ log(x) + g"
+    fit = ssppy.coxph(formula, data)
+    monkeypatch.setattr(maximum, "_MANY_EVENTS", np.inf)
+    exact = ssppy.coxph(formula, data)
+    assert_allclose(fit.llf, exact.llf, rtol=1e-13)
+    assert_allclose(fit.baseline_hazard(), exact.baseline_hazard(), rtol=1e-9)
+    assert_allclose(fit.bse, exact.bse, rtol=1e-6)
+
+
 def test_members_and_storing(tmp_path):
     fit = ssppy.coxph(FORMULA, data := simulated())
     fit.save(tmp_path / "f")
     loaded = ssppy.load(tmp_path / "f")
-    assert_allclose(loaded.predict_survival(data, [0, 9]), fit.predict_survival(None, [0, 9]))
+    times = loaded.baseline_hazard().query("strata == 'site=p'").time
+    assert_allclose(
+        loaded.predict_survival(data, times)[data.site == "p"], fit.predict_survival(None, times)[data.site == "p"]
+    )
     assert_allclose(loaded.test_ph(data=data), fit.test_ph())
     assert_allclose(fit.predict(data.assign(g="a"), type="link"), data.x * fit.coef["x"])
     assert "Hazard ratio" in str(loaded)
@@ -112,6 +148,23 @@ def test_sampled_concordance_is_within_its_stated_error(monkeypatch):
     sampled = fit.evaluate()
     assert exact.concordance_error == 0
     assert 0 < abs(sampled.concordance - exact.concordance) < 3 * sampled.concordance_error
+
+
+@pytest.mark.parametrize(
+    ("function", "formula", "message"),
+    [
+        (ssppy.coxph, "Surv(time, status) ~ x + tt(x)", "split each row"),
+        (ssppy.coxph, "Surv(time, status) ~ x + g:tt(x)", "split each row"),
+        (ssppy.coxph, "Surv(time, status) ~ x + frailty(id)", "cluster="),
+        (ssppy.coxph, "Surv(time, status) ~ pspline(x)", r"ns\(x"),
+        (ssppy.glm, "time ~ x + strata(site)", r"coxph.*factor\(g\)"),
+        (ssppy.mr_regression, "time ~ x + strata(site)", "coxph"),
+        (ssppy.mr_regression, "Surv(time, status) ~ x", "coxph"),
+    ],
+)
+def test_functions_of_the_survival_package_that_do_not_apply(function, formula, message):
+    with pytest.raises(ssppy.FormulaError, match=message):
+        function(formula, simulated())
 
 
 def test_surv_is_not_a_covariate():
