@@ -37,7 +37,7 @@ def surv(time: Any, time2: Any = None, event: Any = None, type: str | None = Non
     )
 
 
-def _called(tree: ast.expr) -> str:
+def _called(tree: ast.AST) -> str:
     return tree.func.id if isinstance(tree, ast.Call) and isinstance(tree.func, ast.Name) else ""
 
 
@@ -45,7 +45,7 @@ def without_strata(parsed: Terms, is_survival: bool) -> tuple[Terms, tuple[str, 
     """The terms without strata(), and the labels of the variables in it, which join the `expressions`."""
     calls = {label: _called(tree) for label, tree in parsed.expressions.items()}
     if not is_survival:
-        if "Surv" in calls.values():
+        if any(_called(part) == "Surv" for tree in parsed.expressions.values() for part in ast.walk(tree)):
             raise FormulaError(MISPLACED["Surv"])
         return parsed, ()
     if calls.get(str(parsed.response)) != "Surv":

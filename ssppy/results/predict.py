@@ -61,7 +61,7 @@ class Prediction:
         """`outputs` labels the means of a row, if it has several."""
         covariances = None if self.quantile is None else _row_covariances(self.basis, cov)
         with dataset.reading():
-            values = _stacked(dataset.fold(partial(self._of_frame, covariances), add, "Predicting"))
+            values = joined_rows(dataset.fold(partial(self._of_frame, covariances), add, "Predicting"))
         labels, parts = dataset.source.labels(len(values)), ["mean", "lower", "upper"]
         if self.quantile is None and outputs is None:
             return pd.Series(values[:, 0], labels, copy=False)
@@ -100,7 +100,7 @@ def with_seen_levels(design: Design, frame: Frame) -> Frame:
     return frame if seen.all() else frame.keeping(np.flatnonzero(seen))
 
 
-def _stacked(parts: list[np.ndarray]) -> np.ndarray:
+def joined_rows(parts: list[np.ndarray]) -> np.ndarray:
     """Concatenate, freeing each part as it is copied, since the predictions of many classes are large."""
     if len(parts) == 1:
         return parts[0]

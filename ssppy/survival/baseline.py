@@ -60,7 +60,7 @@ class Baseline:
         moments = times.cumulative(sets.hazard_times_means(out=sets.means), in_place=True)
         hazard = times.cumulative(sets.hazard) - moments @ step
         moments[:, 0] = times.cumulative(sets.variance)
-        labels, ranks = {}, {}
+        labels, ranks = {}, dict[str, np.ndarray]()
         for label, column in times.labels.items():
             labels[name := stratum_name(label)], order = _labelled(column, variables.nodes[label].clock)
             ranks |= {} if order is None else {name: order}

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from ssppy.errors import DataError, FitError
@@ -36,6 +37,7 @@ from ssppy.survival.result import CoxFit
 from ssppy.survival.tally import tally_times
 
 _ENOUGH_ROWS = 200  # of each class and level in the sample, and for each stratum, for its Hessian to guide the steps
+_LARGE_CLUSTER = 1e-3  # of the weight of all rows
 
 
 @public
@@ -118,7 +120,7 @@ def _fit(model: Any, cov_type: str | None, call: str, dataset: Dataset, check: M
     null, fingerprint = null_loss(objective.rows, dataset, times, level)
     guides = spans and min(start.least_rows, len(sample) / len(times.keys)) >= _ENOUGH_ROWS
     shorten = partial(shortened, model, sample.in_basis(basis))
-    found = maximise(objective, None if is_whole else own, guides, null, shorten, cov_type == "cluster")
+    found = maximise(objective, None if is_whole else own, guides, null, shorten, _has_large_cluster(start))
     sets, cov = objective.risk_sets(found.evaluated), covariance(found.at.hessian, found.flat)
     estimate = Estimate(_without_intercept(basis), found.coef, cov, found.flat)
     cov_type = cov_type or ("HC0" if times.has_fractional_weights else "nonrobust")
@@ -144,6 +146,12 @@ def _fit(model: Any, cov_type: str | None, call: str, dataset: Dataset, check: M
 def _has_status_2(frame: Frame) -> bool:
     """As in R, rows that are left out of the fit also show how the status is coded."""
     return bool(np.any(Frame(frame.variables, frame.chunk, checked=()).response["status"] == 2))
+
+
+def _has_large_cluster(start: StartSample) -> bool:
+    clusters, least = start.frame.clusters, _LARGE_CLUSTER * start.sample.weights.sum()
+    ways = () if clusters is None else clusters
+    return any(np.bincount(pd.factorize(keys)[0], start.sample.weights).max() > least for keys in ways)
 
 
 def _drop_aliased(sample: PartialLikelihood, objective: PartialLikelihood) -> bool:

@@ -9,13 +9,14 @@ from scipy import linalg
 
 from ssppy.errors import FitError
 from ssppy.matrix.rank import square_root, without_aliased_columns
-from ssppy.solvers.damped import solve
-from ssppy.solvers.newton import Derivatives, Solution, minimise
+from ssppy.solvers.damped import inverse, solve
+from ssppy.solvers.newton import Derivatives, Objective, Solution, minimise
 from ssppy.solvers.objective import penalised
 from ssppy.survival.likelihood import PartialLikelihood
 
 Shorten = Callable[[np.ndarray, np.ndarray], np.ndarray]
 _MANY_EVENTS = 200_000  # from here on, a negligible last step is taken without another pass
+_PRECISION = 1e-6  # the most by which that step may change a standard error, as the sample estimates it
 _RIDGE = 0.1  # events' worth of information, which keeps the sample's fit finite
 _PROBE = 15  # Newton steps; each divides by e the risk of the rows that are running off
 
@@ -42,31 +43,29 @@ def maximise(
     guides: bool,
     null_loss: float,
     shorten: Shorten,
-    for_clusters: bool,
+    has_large_cluster: bool,
 ) -> Maximum:
     """Start from the fit of a `sample`. If it `guides`, its Hessian serves for the first steps, at half the cost.
 
-    A large cluster's score feels the last step more than any other result does, so `for_clusters` shortens that.
+    A large cluster's score feels the last step more than any other result does, so that step is then shorter.
     """
-    coef, is_near, n_events = np.zeros(len(objective.basis)), False, objective.times.n_events
-    # In eta. Data that is quick to read again gets more digits.
-    last_step = 1e-6 if for_clusters or n_events < _MANY_EVENTS else min(n_events / 1e11, 3e-5)
-    tolerance = max(1e-9, last_step**2 * n_events)
+    coef, is_near, has_many = np.zeros(len(objective.basis)), False, objective.times.n_events >= _MANY_EVENTS
+    last_step = 3e-5 if has_many and not has_large_cluster else 1e-6  # in eta
+    tolerance = max(1e-9, last_step**2 * objective.times.n_events)
     if sample is not None:
-
-        def ridged(coef: np.ndarray) -> Derivatives:
-            return penalised(sample(coef), coef, _RIDGE * sample.unit, 0.0)
-
+        ridged = partial(_ridged, sample)
         own = minimise(ridged, coef, ridged(coef), shorten=shorten, tolerance=0.1, max_steps=20, max_cuts=10)
         rough = partial(objective.with_hessian, own.at.hessian)
         if (at := rough(own.coef)).loss < null_loss:
             coef = own.coef
             if guides:
                 near = minimise(rough, coef, at, shorten=shorten, tolerance=tolerance / 2, max_steps=5, max_cuts=1)
-                coef, is_near = objective.last_coef if near.converged else near.coef, near.converged
+                coef, is_near = objective.last_coef if near.converged else near.coef, near.converged and has_many
+        if is_near:
+            coef, is_near = _settled(rough, ridged, coef)
     descend = partial(_descend, objective, shorten, tolerance)
     found, nothing = descend(coef), np.empty((len(coef), 0))
-    if is_near and n_events >= _MANY_EVENTS and np.array_equal(objective.last_coef, coef):
+    if is_near and np.array_equal(objective.last_coef, coef):
         return Maximum(found.coef, found.at, coef, nothing)
     for _ in range(10):
         # Where the curvature still falls, either the maximum is at infinity, or one far row hides the way to it.
@@ -77,6 +76,22 @@ def maximise(
             at = objective(found.coef)
             return Maximum(found.coef, at, found.coef, np.linalg.qr(_fading(before.at, at, 0.01))[0])
     raise _not_converged(objective, found.step)
+
+
+def _ridged(sample: PartialLikelihood, coef: np.ndarray) -> Derivatives:
+    return penalised(sample(coef), coef, _RIDGE * sample.unit, 0.0)
+
+
+def _settled(rough: Objective, of_sample: Objective, coef: np.ndarray) -> tuple[np.ndarray, bool]:
+    """Step on, a few times at most, until the next step would leave the standard errors as they are."""
+    before = inverse(of_sample(coef).hessian).diagonal()
+    for _ in range(3):
+        step = solve((at := rough(coef)).hessian, at.gradient)
+        after = inverse(of_sample(coef + step).hessian).diagonal()
+        if np.abs(after / before - 1).max() < 2 * _PRECISION:
+            return coef, True
+        coef, before = coef + step, after
+    return coef, False
 
 
 def _descend(objective: PartialLikelihood, shorten: Shorten, tolerance: float, start: np.ndarray) -> Solution:

@@ -2,12 +2,16 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from datetime import timedelta
+from typing import Any
 
 import numpy as np
 
 from ssppy.data.columns import Coded
-from ssppy.errors import DataError
-from ssppy.formula.frame import Frame
+from ssppy.data.time_units import time_value
+from ssppy.errors import DataError, SsppyError
+from ssppy.formula.frame import Frame, Variables
+from ssppy.formula.times import in_one_unit
 from ssppy.likelihoods.model import Model, Response
 from ssppy.records import record
 
@@ -67,6 +71,22 @@ class Cox(Model):
         if start is not None:
             frame.require(start >= 0, "The start time", start, "times cannot be negative")
             frame.require(stop > start, "The stop time", stop, "it must be after the row's start time")
+
+
+def in_unit_of_times(given: np.ndarray, variables: Variables) -> np.ndarray:
+    """Numbers as they are; and dates or durations, if the response is of that kind, in its days or seconds."""
+    surv: Any = variables.nodes[str(variables.response)]
+    clock, numbers = in_one_unit([*surv.args, *surv.keywords.values()])[1], given
+    if clock and given.ndim == 1 and given.dtype.kind in "MmOU":
+        try:
+            if not clock.is_span and any(isinstance(v, np.timedelta64 | timedelta) for v in given):
+                raise ValueError(f"those are {clock}, not durations")
+            numbers = np.array([time_value(str(v) if isinstance(v, str) else v, clock) for v in given], float)
+        except ValueError as error:
+            raise SsppyError(f"times must be like the fit's, but {error}.") from None
+    if numbers.ndim > 1 or numbers.dtype.kind not in "iuf" or not np.all(numbers >= 0):
+        raise SsppyError("times must be numbers of 0 or more, in the unit of the fit's times.")
+    return numbers.astype(float)
 
 
 def stratum_keys(frame: Frame) -> np.ndarray | None:

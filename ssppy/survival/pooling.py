@@ -14,7 +14,7 @@ def pooled_times(firsts: Any, times: Any, counts: Any) -> Any:
     """For each stratum its empty slot, then the slots in force at the kept times; and those times.
 
     An event time with `LEAST_EVENTS` events is kept. Elsewhere a kept time is the roundest number that has from
-    once to twice that many since the last. A stratum with fewer events has only its empty slot.
+    1 to 1.5 times that many since the last. A stratum with fewer events has only its empty slot.
     """
     slots, kept, n = np.empty(len(times), np.intp), np.empty(len(times)), 0
     for stratum in range(len(firsts) - 1):
@@ -29,7 +29,7 @@ def pooled_times(firsts: Any, times: Any, counts: Any) -> Any:
             time = times[slot]
             if counts[slot] < LEAST_EVENTS:
                 end, more = slot, pooled
-                while end < last and more < 2 * LEAST_EVENTS and counts[end] < LEAST_EVENTS:
+                while end < last and more < 1.5 * LEAST_EVENTS and counts[end] < LEAST_EVENTS:
                     end += 1
                     more += counts[end]
                 time = _roundest(time, times[end]) if end > slot else time
@@ -37,7 +37,7 @@ def pooled_times(firsts: Any, times: Any, counts: Any) -> Any:
                     slot += 1
                     pooled += counts[slot]
                 if left - pooled < LEAST_EVENTS:  # too few for a step of their own
-                    slot, pooled, time = last, left, _roundest(times[last], 1.5 * times[last] - times[first] / 2)
+                    slot, pooled, time = last, left, _roundest(times[last], 1.25 * times[last] - times[first] / 4)
             slots[n], kept[n], left = slot, time, left - pooled
             n += 1
     return slots[:n], kept[:n]

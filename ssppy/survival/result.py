@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from ssppy.errors import DataError, NotAvailableError, SsppyError
+from ssppy.errors import DataError, NotAvailableError
 from ssppy.exact.nesting import Spread
 from ssppy.formula.dataset import Dataset
 from ssppy.formula.level_counts import LevelCounts
@@ -25,7 +25,7 @@ from ssppy.survival.baseline import Baseline
 from ssppy.survival.concordance import concordance
 from ssppy.survival.curves import Curves
 from ssppy.survival.event_times import EventTimes, Placed, response_only
-from ssppy.survival.model import Cox
+from ssppy.survival.model import Cox, in_unit_of_times
 from ssppy.survival.proportionality import TRANSFORMS, score_tests
 from ssppy.survival.risk_sets import RiskSets
 
@@ -74,8 +74,8 @@ class CoxFit(Fit):
         ----------
         data : table, path or other source
             Rows with the covariates and strata, or None for the fit's own. A row that lacks one gets NaN.
-        times : float, timedelta or array_like
-            Times of 0 or more. If the fit's times were durations, give durations or seconds. After a stratum's last
+        times : float, timedelta, date or array_like
+            Times of 0 or more. If the fit's times were durations or dates, these may be too. After a stratum's last
             event, its curves stay level.
         interval : {"confidence"}, optional
             Adds confidence limits, which like R's are symmetric in the logarithm of the probability.
@@ -90,11 +90,7 @@ class CoxFit(Fit):
             A row for each row of `data`, and a column for each time. With `interval`, those columns come under
             each of "mean", "lower" and "upper".
         """
-        given = np.atleast_1d(times)
-        is_duration = given.ndim == 1 and pd.api.types.infer_dtype(given).startswith("timedelta")
-        numbers = pd.to_timedelta(given).total_seconds().to_numpy() if is_duration else given
-        if numbers.ndim > 1 or numbers.dtype.kind not in "iuf" or not np.all(numbers >= 0):
-            raise SsppyError("times must be numbers of 0 or more, in the unit of the fit's times.")
+        numbers = in_unit_of_times(given := np.atleast_1d(times), self.design.variables)
         as_nan, dataset = check_choice("unseen", unseen, ["error", "nan"]) == "nan", self._with_strata(data)
         if (
             interval is not None
@@ -103,7 +99,7 @@ class CoxFit(Fit):
         ):
             raise NotAvailableError("This file does not hold the baseline hazard's variance. Fit the model again.")
         curves = Curves(self.baseline, self.estimate, critical_value(alpha, None) if interval else None, as_nan)
-        values, columns = curves.table(dataset, numbers.astype(float)), pd.Index(given, name="time")
+        values, columns = curves.table(dataset, numbers), pd.Index(given, name="time")
         columns = pd.MultiIndex.from_product([["mean", "lower", "upper"], columns]) if interval else columns
         return pd.DataFrame(values, dataset.source.labels(len(values)), columns, copy=False)
 

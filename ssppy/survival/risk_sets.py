@@ -55,9 +55,9 @@ class RiskSets:
     def at(cls, rows: Rows, times: EventTimes, coef: np.ndarray, in_tree: bool = False) -> "RiskSets":
         """One pass, or two if it turns out to need the tree."""
         n_inner, slots = (len(times.times), times.slots_of_places) if in_tree else (0, None)
-        sums, *totals = rows.fold(partial(_risk_sums, coef, n_inner + times.n_places, slots))
+        sums, of_events, event_etas, eta_sum = rows.fold(partial(_risk_sums, coef, n_inner + times.n_places, slots))
         pass_down(table := sums.total(), n_inner)
-        sets = cls.of_sums(times, coef, table[n_inner:], *totals, in_tree=in_tree)
+        sets = cls.of_sums(times, coef, table[n_inner:], of_events, event_etas, eta_sum, in_tree)
         del sums, table  # before any second pass
         return sets or cls.at(rows, times, coef, True)
 

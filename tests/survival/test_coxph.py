@@ -54,6 +54,9 @@ def test_a_level_with_no_events_is_not_estimable(level, marked):
     fit = ssppy.coxph(FORMULA, data.assign(status=data.status & (data.g != level)))
     rest = ssppy.coxph(FORMULA, data[data.g != level])
     assert fit.not_estimable == marked
+    ours, theirs = (each.predict_survival(data[data.g == "b"], 30, interval="confidence") for each in (fit, rest))
+    assert_allclose(ours, theirs, atol=1e-6)
+    assert fit.predict_survival(data[data.g == level], 30, interval="confidence")["lower"].isna().all(axis=None)
     assert_allclose(fit.tidy().loc["x"], rest.tidy().loc["x"], rtol=1e-5)
     assert_allclose(fit.test_ph("identity").loc["x"], rest.test_ph("identity").loc["x"], rtol=1e-4)
 
@@ -87,8 +90,9 @@ def test_a_late_entry_with_a_far_offset():
     assert_allclose([fit.coef["x"], fit.null_deviance], [rest.coef["x"], rest.null_deviance], rtol=1e-7)
 
 
-def test_a_last_step_without_a_pass_moves_the_likelihood_and_the_baseline(monkeypatch):
-    data, formula = simulated(400_000), "Surv(ceiling(time), status) ~ log(x) + g"
+@pytest.mark.parametrize("term", ["log(x)", "sqrt(x)"])
+def test_a_last_step_without_a_pass_moves_the_likelihood_and_the_baseline(term, monkeypatch):
+    data, formula = simulated(400_000), f"Surv(ceiling(time), status) ~ {term} + g"
     fit = ssppy.coxph(formula, data)
     monkeypatch.setattr(maximum, "_MANY_EVENTS", np.inf)
     exact = ssppy.coxph(formula, data)
@@ -159,6 +163,7 @@ def test_sampled_concordance_is_within_its_stated_error(monkeypatch):
         (ssppy.coxph, "Surv(time, status) ~ pspline(x)", r"ns\(x"),
         (ssppy.glm, "time ~ x + strata(site)", r"coxph.*factor\(g\)"),
         (ssppy.mr_regression, "time ~ x + strata(site)", "coxph"),
+        (ssppy.glm, "x ~ I(Surv(time, status))", "coxph"),
         (ssppy.mr_regression, "Surv(time, status) ~ x", "coxph"),
     ],
 )
@@ -170,6 +175,23 @@ def test_functions_of_the_survival_package_that_do_not_apply(function, formula, 
 def test_surv_is_not_a_covariate():
     with pytest.raises(ssppy.FormulaError, match="cannot be a covariate"):
         ssppy.coxph("Surv(time, status) ~ x + Surv(start, status)", simulated())
+
+
+@pytest.mark.parametrize("as_dates", [False, True])
+def test_times_are_read_in_the_unit_of_the_response(as_dates):
+    data, origin = simulated().assign(time=lambda rows: np.ceil(rows.time)), pd.Timestamp("2020-01-01")
+    data = data.assign(entry=origin, exit=origin + pd.to_timedelta(data.time, unit="D"))
+    data = data.assign(entry=data.entry.dt.date, exit=data.exit.dt.date) if as_dates else data
+    plain, by_span, by_date = (
+        ssppy.coxph(f"Surv({each}, status) ~ x", data) for each in ("time", "exit - entry", "entry, exit")
+    )
+    expected = plain.predict_survival(data, 30)
+    assert_allclose(by_span.predict_survival(data, pd.Timedelta(days=30)), expected)
+    for day in ("2020-01-31", pd.Timestamp("2020-01-31"), np.datetime64("2020-01-31")):
+        assert_allclose(by_date.predict_survival(data, day), expected)
+    for fit, time in [(plain, pd.Timedelta(days=30)), (by_date, pd.Timedelta(days=30)), (by_span, origin)]:
+        with pytest.raises(ssppy.SsppyError, match="times must be"):
+            fit.predict_survival(data, time)
 
 
 @pytest.mark.parametrize("times", [pd.Timedelta(days=30), [np.timedelta64(30, "D")], 30 * 86400])
