@@ -28,6 +28,7 @@ class Problem(NamedTuple):
     data: pd.DataFrame
     models: dict[str, tuple[str, np.ndarray]]
     weights: str | None = None
+    has_model_variance: bool = False
 
 
 def _simulated(rng, law="standard_normal", errors="normal", weighted=False, width=5):
@@ -65,7 +66,7 @@ def _simulated(rng, law="standard_normal", errors="normal", weighted=False, widt
     truths = {kind: np.pad(truth, (0, width - 5)) for kind, truth in truths.items()}
     truths["classes"] = np.r_[truths["binary"], truths["count"]]
     models = {kind: (f"{kind} ~ {terms}", truth) for kind, truth in truths.items()}
-    return Problem(data, models, "w" if weighted else None)
+    return Problem(data, models, "w" if weighted else None, errors != "overdispersed" and not weighted)
 
 
 _TABLES = {

@@ -15,17 +15,18 @@ from benchmarks.simulate import over_seeds
 _METHODS = {
     "ssp_glm": ["binary", "count", "amount", "linear"],
     "one step": ["binary", "count", "linear"],
-    "refine": ["binary", "linear"],
-    "glm HC3": ["count", "linear"],
-    "averages": ["linear"],
+    "refine": ["binary", "count", "linear", "classes"],
+    "glm": ["count", "linear"],
+    "averages": ["binary", "linear"],
     "ssp_relogit": ["rare"],
     "ssp_softmax": ["classes"],
     "ssp_glm_rf": ["binary"],
     "ssp_lm": ["linear"],
+    "raproj": ["linear"],
     "coreset": ["binary", "linear", "root"],
 }
 _CORESETS = {"binary": "logistic", "linear": "linear", "root": "poisson-sqrt"}
-_WITHOUT_WEIGHTS = ["ssp_lm", "coreset"]
+_WITHOUT_WEIGHTS = ["ssp_lm", "raproj", "coreset"]
 
 
 def cases_of(setting):
@@ -44,17 +45,18 @@ def _fitter(problem, seed):
     def fit(method, kind):
         (formula, truth), family = problem.models[kind], FAMILIES.get(kind)
         given, options = (formula, problem.data), {"weights": problem.weights, "rng": seed}
-        size = max(1000, 40 * len(truth))
+        size, cov_type = max(1000, 40 * len(truth)), "nonrobust" if problem.has_model_variance else "HC3"
         return {
             "ssp_glm": lambda: ssppy.ssp_glm(*given, family=family, **options),
             "one step": lambda: fit("ssp_glm", kind).refine(steps=1),
-            "refine": lambda: fit("ssp_glm", kind).refine(),
-            "glm HC3": lambda: ssppy.glm(*given, family, weights=problem.weights, cov_type="HC3"),
-            "averages": lambda: ssppy.mr_regression(*given, approach="1", family=family, cov_type="HC3", **options),
+            "refine": lambda: fit("ssp_softmax" if kind == "classes" else "ssp_glm", kind).refine(),
+            "glm": lambda: ssppy.glm(*given, family, weights=problem.weights, cov_type=cov_type),
+            "averages": lambda: ssppy.mr_regression(*given, approach="1", family=family, cov_type=cov_type, **options),
             "ssp_relogit": lambda: ssppy.ssp_relogit(*given, **options),
             "ssp_softmax": lambda: ssppy.ssp_softmax(*given, **options),
             "ssp_glm_rf": lambda: ssppy.ssp_glm_rf(*given, **options),
             "ssp_lm": lambda: ssppy.ssp_lm(*given, size // 2, rng=seed),
+            "raproj": lambda: ssppy.raproj(problem.data, formula=formula, obs_sketch=size, rng=seed).fit(),
             "coreset": lambda: ssppy.coreset(*given, size, _CORESETS[kind], rng=seed).fit(),
         }[method]()
 

@@ -110,22 +110,20 @@ def _fitted(name, seed, n=N):
 
 
 def _one_run(name, truth, seed):
-    """For each kind of interval, the errors, their standard errors, and the p-value of a test of all true slopes."""
+    """For each kind of interval, the errors, their standard errors, and the p-value of a test of all true slopes.
+
+    The test is the fit's own `wald_test`, which uses `cov`.
+    """
     fit, _ = _fitted(name, seed)
     step, full = fit.refine(steps=1), fit.refine()
     outcomes = []
-    for coef, cov, target in (
-        (fit.coef, fit.cov, truth),
-        (fit.coef, fit.cov_sampling, full.coef),
-        (step.coef, step.cov, truth),
-        (step.coef, step.cov_sampling, full.coef),
-        (full.coef, full.cov, truth),
-    ):
-        error = (coef - target).reindex(truth.index)
-        slopes = error.dropna().index[1:]
-        distance = error[slopes] @ np.linalg.pinv(cov.loc[slopes, slopes], 1e-13, hermitian=True) @ error[slopes]
-        se = pd.Series(np.sqrt(np.maximum(np.diag(cov), 0)), cov.index).reindex(truth.index)
-        outcomes.append(np.r_[error, se, stats.chi2.sf(distance, len(slopes))])
+    for each, is_about_truth in ((fit, True), (fit, False), (step, True), (step, False), (full, True)):
+        cov, target = (each.cov, truth) if is_about_truth else (each.cov_sampling, full.coef)
+        error = (each.coef - target).reindex(truth.index)
+        slopes = each.coef.index.get_indexer(error.dropna().index[1:])
+        hypotheses = np.eye(len(cov))[slopes], (each.coef - error)[each.coef.index[slopes]].to_numpy()
+        p_value = each.wald_test(hypotheses).pvalue if is_about_truth else np.nan
+        outcomes.append(np.r_[error, pd.Series(np.sqrt(np.diag(cov)), cov.index).reindex(truth.index), p_value])
     return outcomes
 
 
@@ -134,8 +132,10 @@ def _figures(outcomes):
     covered = 100 * np.nanmean(np.where(np.isnan(errors), np.nan, np.abs(errors) <= 1.959964 * ses + 1e-9), axis=0)
     spread = np.sqrt(np.nanmean(errors**2, axis=0))
     width = np.median(np.sqrt(np.nanmean(ses**2, axis=0)) / np.maximum(spread, 1e-300))
-    size = 100 * np.mean(outcomes[:, -1] < 0.05)
-    return f"{covered.mean():.1f}, {covered.min():.0f}, {size:.0f}, " + (f"{width:.2f}" if width < 1e3 else "–")
+    figures = [f"{covered.mean():.1f}", f"{covered.min():.0f}", f"{width:.2f}" if width < 1e3 else "–"]
+    if not np.isnan(outcomes[:, -1]).all():
+        figures.append(f"{100 * np.mean(outcomes[:, -1] < 0.05):.0f}")
+    return ", ".join(figures)
 
 
 def run(options):
@@ -148,4 +148,4 @@ def run(options):
             truth = pd.Series(truth, fit.coef.index)
         outcomes = np.array(over_seeds(options, partial(_one_run, name, truth)))
         rows.append({"case": name, **{kind: _figures(outcomes[:, at]) for at, kind in enumerate(kinds)}})
-    yield f"ssp_quantreg, {options.runs:,} runs: coverage, worst coverage, joint test's size, width", pd.DataFrame(rows)
+    yield f"ssp_quantreg, {options.runs:,} runs: coverage, worst coverage, width, joint test's size", pd.DataFrame(rows)

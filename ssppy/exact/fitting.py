@@ -9,6 +9,7 @@ import numpy as np
 from ssppy.data.chunk import Chunk
 from ssppy.data.source import add
 from ssppy.exact.goodness import smooth_statistics
+from ssppy.exact.pooled_meat import POOLED, pooled_meat
 from ssppy.exact.response_totals import totalling
 from ssppy.exact.result import ExactFit
 from ssppy.exact.smooth import fit_smooth, with_theta
@@ -16,12 +17,13 @@ from ssppy.exact.start_sample import draw_start_sample
 from ssppy.exact.variance_check import CheckRows, picking_rows
 from ssppy.formula.dataset import Dataset
 from ssppy.formula.shared_pass import Fold, together
-from ssppy.inference.sandwich import meat_of_rows, with_sandwich, with_working_cov
+from ssppy.inference.leverage import HIGH_LEVERAGE
+from ssppy.inference.sandwich import Meat, meat_of_rows, with_sandwich, with_working_cov
 from ssppy.inference.solver import NonSmoothSolver, Solver
 from ssppy.likelihoods.glm import Glm
 from ssppy.sampling.deferred_missing_check import MissingCheck, with_deferred_missing_check
 from ssppy.solvers.least_squares import exact_factor
-from ssppy.solvers.rows import AllRows
+from ssppy.solvers.rows import AllRows, PairForms
 
 
 def fit_all_rows(dataset: Dataset, solver: Solver, cov_type: str, call: str) -> ExactFit:
@@ -43,13 +45,13 @@ def _fit(solver: Solver, cov_type: str, call: str, dataset: Dataset, check: Miss
         estimate = with_working_cov(estimate, start.sample, weighted=True)
         cov_type = "cluster" if estimate.n_clusters else "HC0"
         return ExactFit(estimate=estimate, cov_type=cov_type, df_resid=estimate.cluster_df, **fields)
-    estimate, sums, scale, loss = fit_smooth(start, cov_type, near, check)
+    estimate, sums, scale, loss, n_pooled = fit_smooth(start, cov_type, near, check)
     fields["statistics"] = smooth_statistics(start, loss, sums.n, len(estimate.coef), scale)
     fields["check_rows"] = CheckRows(start.frame.chunk, start.weights)
     if isinstance(model, Glm):
         fields["hessian"] = sums.hessian
     df_resid = estimate.cluster_df or (sums.n - len(estimate.coef) if model.has_dispersion else None)
-    return ExactFit(estimate=estimate, cov_type=cov_type, df_resid=df_resid, scale=scale, **fields)
+    return ExactFit(estimate=estimate, df_resid=df_resid, scale=scale, **fields, **_named(cov_type, n_pooled))
 
 
 def _least_squares(dataset: Dataset, solver: Solver, cov_type: str, call: str) -> ExactFit:
@@ -64,6 +66,18 @@ def _least_squares(dataset: Dataset, solver: Solver, cov_type: str, call: str) -
     # The fit's columns are orthonormal, so the bread is the identity.
     estimate, bread = fit.estimate, np.eye(len(fit.estimate.coef))
     everything = AllRows(dataset, estimate.basis.premixed(if_collinear=True), fit.model)
-    meat = meat_of_rows(fit.model, everything, estimate.coef, bread, cov_type)
+    meat: Meat
+    if cov_type == POOLED:
+        meat, n_pooled = pooled_meat(fit.model, everything, estimate.coef, PairForms(everything.basis, bread))
+    else:
+        meat, n_pooled = meat_of_rows(fit.model, everything, estimate.coef, bread, cov_type), 0
     estimate = with_sandwich(estimate, bread, meat, cov_type, fit.nobs)
-    return replace(fit, estimate=estimate, cov_type=cov_type, df_resid=estimate.cluster_df or fit.df_resid)
+    return replace(fit, estimate=estimate, df_resid=estimate.cluster_df or fit.df_resid, **_named(cov_type, n_pooled))
+
+
+def _named(cov_type: str, n_pooled: int) -> dict[str, Any]:
+    """The result's fields that say which covariance it has."""
+    note = (
+        f"{n_pooled:,} of the rows have a leverage above {HIGH_LEVERAGE}, so their variance is pooled with the others'."
+    )
+    return {"cov_type": "HC0" if cov_type == POOLED else cov_type, "notes": [note] if n_pooled else ()}

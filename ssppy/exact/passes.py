@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ssppy.inference.leverage import largest_curvature
 from ssppy.inference.sandwich import meat
 from ssppy.likelihoods.model import Model, Response
 from ssppy.likelihoods.pairwise import each_times, outer
@@ -19,12 +20,13 @@ from ssppy.solvers.rows import Rows, Sample, compact_stacked_gram, stacked_gradi
 
 @dataclass(frozen=True)
 class Largest:
-    """`Block.largest`, which a fold's sum merges by the maximum."""
+    """`Block.largest` and `largest_curvature`, which a fold's sum merges by the maximum."""
 
     values: np.ndarray
+    curvature: float
 
     def __add__(self, other: "Largest") -> "Largest":
-        return Largest(np.maximum(self.values, other.values))
+        return Largest(np.maximum(self.values, other.values), max(self.curvature, other.curvature))
 
 
 class RowSums(NamedTuple):
@@ -39,7 +41,13 @@ class RowSums(NamedTuple):
 
 
 def _row_sums(
-    model: Model, with_meat: bool, block: Block, response: Response, eta: np.ndarray, scores: np.ndarray
+    model: Model,
+    with_meat: bool,
+    block: Block,
+    response: Response,
+    eta: np.ndarray,
+    scores: np.ndarray,
+    curvature: np.ndarray,
 ) -> tuple:
     expected = model.curvature(eta) if model.has_dispersion or not model.canonical else np.empty(0)
     return (
@@ -47,7 +55,7 @@ def _row_sums(
         np.nansum(response.weighted(scores[0] ** 2 / expected[0, 0])) if model.has_dispersion else 0.0,
         0.0 if model.canonical else compact_stacked_gram(block, response.weighted(expected)),
         meat(block, response.weighted(scores)) if with_meat else 0.0,
-        Largest(block.largest()),
+        Largest(block.largest(), largest_curvature(curvature if model.canonical else response.weighted(expected))),
     )
 
 

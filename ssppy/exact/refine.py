@@ -4,6 +4,7 @@ from typing import Any
 
 from ssppy.errors import DataError
 from ssppy.exact.fitting import fit_all_rows
+from ssppy.exact.pooled_meat import POOLED
 from ssppy.exact.result import ExactFit
 from ssppy.inference.solver import Solver
 from ssppy.options import check_flag
@@ -11,8 +12,8 @@ from ssppy.results.fit import Fit
 
 
 def refined(fit: Fit, solver: Solver, data: Any, robust: bool | None) -> ExactFit:
-    """The same model on `data`, by default the fit's own. It has the sandwich unless `robust` is False."""
-    sandwich = "cluster" if fit.design.variables.clusters else "HC0"
+    """The same model on `data`, by default the fit's own. `SubsampleFit.refine` describes `robust`."""
+    sandwich = "cluster" if fit.design.variables.clusters else POOLED if robust is None else "HC0"
     cov_type = sandwich if robust is None or check_flag("robust", robust) else "nonrobust"
     with fit._data(data).reading() as dataset:
         exact = fit_all_rows(dataset, solver, cov_type, f"{fit.model_call}.refine()")

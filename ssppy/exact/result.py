@@ -218,7 +218,7 @@ class ExactFit(MergeableFit):
         """Fit all rows again, as to change the covariance. The arguments are those of `SubsampleFit.refine`."""
         from ssppy.exact.refine import refined  # it makes an ExactFit
 
-        return refined(self, self.solver, data, self.cov_type != "nonrobust" if robust is None else robust)
+        return refined(self, self.solver, data, False if robust is None and self.cov_type == "nonrobust" else robust)
 
     def _fitted_rows(self) -> tuple[int, LevelCounts]:
         return self.nobs, self.counts

@@ -14,8 +14,10 @@ import numpy as np
 
 from ssppy.errors import FitError
 from ssppy.exact.passes import Passes, RowSums, moved
+from ssppy.exact.pooled_meat import POOLED, pooled_meat
 from ssppy.exact.start_sample import StartSample
 from ssppy.inference.estimate import Estimate, covariance
+from ssppy.inference.leverage import may_have_high_leverage
 from ssppy.inference.sandwich import meat_of_rows, with_sandwich
 from ssppy.inference.solver import Solver
 from ssppy.inference.theta import fit_theta, fit_theta_on
@@ -24,7 +26,7 @@ from ssppy.sampling.deferred_missing_check import MissingCheck
 from ssppy.solvers.damped import DampedInverse, inverse, solve
 from ssppy.solvers.maximum import Maximum, Search, null_start, shortened
 from ssppy.solvers.newton import Derivatives, Objective, Solution, minimise
-from ssppy.solvers.rows import Sample, predictors
+from ssppy.solvers.rows import PairForms, Sample, predictors
 
 _ENOUGH_ROWS = 500  # of each class and level in the sample, for its Hessian to stand for theirs
 
@@ -34,6 +36,7 @@ class SmoothFit(NamedTuple):
     sums: RowSums
     scale: float  # the dispersion
     loss: float
+    n_pooled: int  # rows whose variance in the sandwich is pooled
 
 
 def _precision(n: int) -> float:
@@ -56,7 +59,7 @@ def with_theta(start: StartSample, check: MissingCheck) -> tuple[StartSample, np
 def fit_smooth(start: StartSample, cov_type: str, near: np.ndarray | None, check: MissingCheck) -> SmoothFit:
     """`near`, if given, are coefficients close enough for Newton's method to start from."""
     model, sample, rows = start.model, start.sample, start.rows
-    meat_in_pass = cov_type in ("HC0", "HC1")
+    meat_in_pass = cov_type in ("HC0", "HC1", POOLED)
     if rows is sample:
         passes = Passes(model, rows, meat_in_pass)
         found = Search(model, sample, sample).maximum(_rough_fit(start) if near is None else near)
@@ -70,13 +73,18 @@ def fit_smooth(start: StartSample, cov_type: str, near: np.ndarray | None, check
     scale = 1.0 if not model.has_dispersion else sums.pearson / df if df > 0 else np.nan
     cov = covariance(passes.mixed(sums.information), found.flat)
     estimate = Estimate(sample.basis, coef, cov if scale == 1 else cov * scale, found.flat, found.on_edge)
+    n_pooled = 0
     if cov_type == "cluster" or (cov_type != "nonrobust" and df > 0):
         # Clusters get a pass of their own: the last step, however short, moves the sum of a large cluster.
         inner = passes.mixed(sums.meat) if meat_in_pass else meat_of_rows(model, rows, coef, cov, cov_type)
+        if cov_type == POOLED:
+            forms = PairForms(sample.basis, cov)
+            if may_have_high_leverage(forms, sums.largest.values, sums.largest.curvature):
+                inner, n_pooled = pooled_meat(model, rows, coef, forms)
         is_expected = model.canonical or found.on_edge or cov_type == "cluster"  # as R's vcovCL and fixest have it
         bread = cov if is_expected else covariance(passes.mixed(sums.hessian), found.flat)
         estimate = with_sandwich(estimate, bread, inner, cov_type, sums.n)
-    return SmoothFit(estimate, sums, scale, loss)
+    return SmoothFit(estimate, sums, scale, loss, n_pooled)
 
 
 def _rough_fit(start: StartSample) -> np.ndarray:
@@ -126,7 +134,11 @@ def _fit_by_passes(
         seen = np.abs(predictors(sample.block, found.step)).max()
         if seen <= (allowed if is_alike else precision * unit) and unseen <= 2 * precision * unit:
             break
+        if found.at.gradient @ found.step < 1e-16 * found.at.unit:  # rounding, which a far enough row magnifies
+            break
         near, flat = found.coef, found.flat
+    else:
+        raise FitError(f"The fit did not converge ({model.describe()}): some far rows' means were still moving.")
     if not is_alike:
         return found, found.coef, found.at.extra
     sums, gradient = moved(model, sample, start.weights, found.at.extra, found.coef - found.step, found.coef)

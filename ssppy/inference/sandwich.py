@@ -10,10 +10,11 @@ from scipy import linalg, stats
 from ssppy.errors import FitError, SsppyError
 from ssppy.inference.clusters import ClusterMeat, cluster_meat, semidefinite
 from ssppy.inference.estimate import Estimate, covariance
+from ssppy.inference.leverage import HIGH_LEVERAGE, MOST_LEVERAGE, leverage_of, pooling_factors
 from ssppy.likelihoods.binomial import Binomial
 from ssppy.likelihoods.glm import Glm
 from ssppy.likelihoods.model import Model, Response
-from ssppy.likelihoods.pairwise import each_times, outer
+from ssppy.likelihoods.pairwise import outer
 from ssppy.likelihoods.softmax import Softmax
 from ssppy.matrix.block import Block
 from ssppy.matrix.rank import is_well_conditioned
@@ -24,9 +25,6 @@ from ssppy.solvers.separation import find_separation
 
 COV_TYPES = ["nonrobust", "HC0", "HC1", "HC2", "HC3"]
 LEVERAGE_POWERS = {"HC2": 1, "HC3": 2}  # a squared score is divided by (1 - leverage) to this power
-_MOST_SAMPLED_LEVERAGE = 0.95
-_POOLING_LEVERAGES = 0.05, 0.2  # a row's variance is its own up to the first, and the pooled one from the second
-_USUAL_SQUARE = 3  # a squared score of up to this many pooled variances is no sign of a larger variance
 Meat = np.ndarray | ClusterMeat
 
 
@@ -48,24 +46,6 @@ def meat(
     return stacked_gram(block, outer(scores * factor, scores if others is None else others), others is None)
 
 
-def _leverage(forms: PairForms, block: Block, scores: np.ndarray, curvature: np.ndarray) -> np.ndarray:
-    """Each row's leverage h = curvature · x' bread x; with several predictors, along the row's own score."""
-    scores = np.ones_like(scores) if len(scores) == 1 else scores  # a row that is fitted exactly has leverage too
-    bent = each_times(curvature, scores)
-    return forms.between(block, bent, scores) / (np.sum(scores**2, axis=0) + 1e-300)
-
-
-def _pooled_by_leverage(scores: np.ndarray, pooled: np.ndarray, leverage: np.ndarray) -> np.ndarray:
-    """Scores whose squares move toward the `pooled` variances as the leverage grows.
-
-    A few far rows, or those of a small level, can decide a coefficient. Their own residuals would give its standard
-    error only one or two degrees of freedom. What a square has beyond the usual still counts, as under HC3.
-    """
-    excess = np.maximum(scores**2 - _USUAL_SQUARE * pooled, 0) / (1 - np.minimum(leverage, _MOST_SAMPLED_LEVERAGE))
-    change = pooled + excess - scores**2
-    return np.copysign(np.sqrt(scores**2 + np.interp(leverage, _POOLING_LEVERAGES, [0, 1]) * change), scores)
-
-
 def meat_of_rows(model: Model, rows: Rows, coef: np.ndarray, inverse: np.ndarray, cov_type: str) -> Meat:
     """One pass. `inverse`, that of the expected information without the dispersion, gives the leverages."""
     if cov_type == "cluster":
@@ -81,7 +61,7 @@ def _corrected_meat(
     scores = response.weighted(model.score(eta, response.y))
     if forms is None:
         return meat(block, scores)
-    leverage = _leverage(forms, block, scores, response.weighted(model.curvature(eta)))
+    leverage = leverage_of(forms, block, scores, response.weighted(model.curvature(eta)))
     return meat(block, scores, factor=np.maximum(1 - leverage, 1e-8) ** -power)
 
 
@@ -138,14 +118,15 @@ class Influence:
         separation = find_separation(model, sample, sample, coef)
         flat = separation.flat if separation else np.empty((0, 0))
         bread = covariance(hessian, flat)
-        leverage = _leverage(PairForms(sample.basis, bread), sample.block, scores, curvature)
-        shrunk = (1 - np.clip(leverage, 0, _MOST_SAMPLED_LEVERAGE)) ** leverage_power
+        leverage = leverage_of(PairForms(sample.basis, bread), sample.block, scores, curvature)
+        shrunk = (1 - np.clip(leverage, 0, MOST_LEVERAGE)) ** leverage_power
         scores = response.weighted(scores) / sampling_weights / np.sqrt(shrunk)
-        if model.k == 1 and not isinstance(model, Binomial | Softmax) and leverage.max() > _POOLING_LEVERAGES[0]:
+        if model.k == 1 and not isinstance(model, Binomial | Softmax) and leverage.max() > HIGH_LEVERAGE:
             variances = model.curvature(eta)[0, 0] if isinstance(model, Glm) else 1.0
             shape = variances * (response.weighted(np.ones(len(sample))) / sampling_weights) ** 2
             dispersion = sampling_weights @ scores[0] ** 2 / (sampling_weights @ shape + 1e-300)
-            scores = _pooled_by_leverage(scores, dispersion * shape, leverage)
+            own, share = pooling_factors(scores**2, dispersion * shape, leverage)
+            scores = np.copysign(np.sqrt(own * scores**2 + share * dispersion * shape), scores)
         return cls(sample, bread, flat, scores, room < 1e-5)
 
     def cov(self, factor: np.ndarray | float = 1.0, other: "Influence | None" = None) -> np.ndarray:

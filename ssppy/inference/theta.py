@@ -59,7 +59,9 @@ def mean_terms(model: NegativeBinomial, eta: np.ndarray, y: np.ndarray) -> tuple
     return share, theta * log - pulled + y, theta * (log - 2 * share) + pulled * (1 - share)
 
 
-def _sums(model: NegativeBinomial, block: Block, response: Response, eta: np.ndarray, scores: np.ndarray) -> tuple:
+def _sums(
+    model: NegativeBinomial, block: Block, response: Response, eta: np.ndarray, scores: np.ndarray, _: np.ndarray
+) -> tuple:
     share, first, second = mean_terms(model, eta, response.y)
     cross = stacked_gradient(block, response.weighted(scores * share))
     return response.weighted(first).sum(), response.weighted(second).sum(), cross

@@ -188,7 +188,7 @@ class Quadratic:
     """Each row's z Q z', skipping the parts of Q that are zero. `Basis.quadratic` makes one."""
 
     def __init__(self, form: np.ndarray, n_dense: int, spans: Sequence[slice], signed: bool) -> None:
-        self._signed = signed
+        self._signed, self._spans = signed, spans
         numeric = form[:n_dense, :n_dense]
         self._numeric = np.diag(numeric) if np.count_nonzero(numeric - np.diag(np.diag(numeric))) == 0 else numeric
         self._own = [np.diag(form[span, span]) for span in spans]
@@ -200,6 +200,14 @@ class Quadratic:
             for a, b in itertools.combinations(range(len(spans)), 2)
             if form[spans[a], spans[b]].any()
         ]
+
+    def bound(self, largest: np.ndarray) -> float:
+        """No row within `Block.largest` has a larger form, if Q is semidefinite: the triangle inequality, by lookup."""
+        tops, numeric = largest[: len(self._numeric)], np.abs(self._numeric)
+        length = np.sqrt(tops @ (numeric * tops if numeric.ndim == 1 else numeric @ tops))
+        for own, span in zip(self._own, self._spans):
+            length += np.max(np.sqrt(np.abs(own)) * largest[span], initial=0)
+        return float(length**2)
 
     def __call__(self, block: Block) -> np.ndarray:
         total: Any = 0.0

@@ -13,8 +13,8 @@ from ssppy.matrix.block import Block
 from ssppy.solvers.newton import Derivatives
 from ssppy.solvers.rows import Rows, compact_stacked_gram, predictors, stacked_gradient
 
-# More sums for the same pass, from a block, its response, its predictors and its scores.
-Extra = Callable[[Block, Response, np.ndarray, np.ndarray], Any]
+# More sums for the same pass, from a block, its response, its predictors, its scores and its weighted curvature.
+Extra = Callable[[Block, Response, np.ndarray, np.ndarray, np.ndarray], Any]
 _LARGEST_LOSS = 1e250  # beyond it the likelihoods clip their exponents
 
 
@@ -47,7 +47,8 @@ def _sums(
         hessian = compact_stacked_gram(block, curvature)
         if model.has_dispersion:
             unit = np.vdot(weighted, weighted), np.abs(curvature[0, 0]).sum()
-    return loss, stacked_gradient(block, weighted), hessian, *unit, extra(block, response, eta, scores) if extra else ()
+    more = extra(block, response, eta, scores, curvature) if extra else ()
+    return loss, stacked_gradient(block, weighted), hessian, *unit, more
 
 
 def penalised(at: Derivatives, coef: np.ndarray, ridge: np.ndarray | float, tilt: np.ndarray | float) -> Derivatives:

@@ -26,6 +26,10 @@ def rounding_error(y: np.ndarray) -> np.ndarray:
     return 2e-14 * (size + _order_statistic(size[size > 0], 0.25, 1.0))
 
 
+def is_on_fit(residual: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return np.abs(residual) <= 1e-4 * spread_of(residual, y) + rounding_error(y)
+
+
 def spread_of(residual: np.ndarray, y: np.ndarray) -> float:
     """A scale that neither outliers nor ties move: a normal's standard deviation, from the residuals that are not 0."""
     size, least = np.abs(residual), rounding_error(y)

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import optimize, special
 
 from ssppy.errors import FitError
+from ssppy.inference.bias import squared_bias
 from ssppy.inference.estimate import Estimate
 from ssppy.inference.sandwich import Influence, hausman_p_value
 from ssppy.inference.solver import Solver
@@ -84,11 +85,21 @@ class Estimator:
                 cov_sampling = own.cov_of_difference(influence, 1.0) + influence.cov(weights - 1)
                 cov = own.cov() + self.events_correction(own, coef)
                 estimate = Estimate(sample.basis, coef, cov, own.flat, own.on_edge)
-                return PooledFit(self._clustered(estimate, own, np.ones(len(sample))), cov_sampling, True, p_value)
+                estimate = self._clustered(estimate, own, np.ones(len(sample)))
+                return PooledFit(*self._with_bias(estimate, cov_sampling, own), True, p_value)
         cov = cov + self.events_correction(influence, weighted_coef)
         estimate = Estimate(sample.basis, weighted_coef, cov, influence.flat, influence.on_edge)
         cov_sampling = cov_sampling + influence.ties * variances.any()
-        return PooledFit(self._clustered(estimate, influence, weights), cov_sampling, False, p_value)
+        estimate = self._clustered(estimate, influence, weights)
+        return PooledFit(*self._with_bias(estimate, cov_sampling, influence), False, p_value)
+
+    def _with_bias(
+        self, estimate: Estimate, cov_sampling: np.ndarray, influence: Influence
+    ) -> tuple[Estimate, np.ndarray]:
+        """With the square of the bias that the fit has beyond that of all rows."""
+        unsampled = max(1 - len(self.sample) / self.pool.weights.sum(), 0)
+        squared = unsampled**2 * squared_bias(self.solver.model, influence, estimate.coef)
+        return replace(estimate, cov=estimate.cov + squared), cov_sampling + squared
 
     def events_correction(self, influence: Influence, coef: np.ndarray) -> np.ndarray | float:
         """What moves the weighted events' part of the sandwich halfway to its expectation under the model.

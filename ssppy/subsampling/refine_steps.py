@@ -4,15 +4,19 @@ A pass gives the loss and gradient of all rows. The subsample's loss plus a line
 gradient, is then minimised (Shamir, Srebro and Zhang 2014). So no pass computes a Hessian.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ssppy.errors import FitError
 from ssppy.formula.dataset import Dataset
+from ssppy.inference.bias import is_bias_notable, own_row_bias
 from ssppy.inference.clusters import cluster_meat
 from ssppy.inference.estimate import Estimate
+from ssppy.inference.quantile_corners import Corners
 from ssppy.inference.sandwich import Influence, meat, with_working_cov
 from ssppy.likelihoods.model import Model
 from ssppy.likelihoods.quantile import Quantile
@@ -24,6 +28,7 @@ from ssppy.subsampling.estimator import Estimator
 
 _MOST_SHORTENINGS = 4
 _PRIOR_COUNT = 12  # the predicted variances count as this many observed errors
+_MOST_RATIO = 50  # so that a coefficient that one far row pins does not widen all the others
 
 
 class _Point(NamedTuple):
@@ -38,17 +43,26 @@ def take_steps(estimator: Estimator, dataset: Dataset, start: Estimate, steps: i
     """The fit after `steps` steps, and the covariance of its difference from the fit of all rows."""
     solver, pool, sample = estimator.solver, estimator.pool, estimator.sample
     rows = AllRows(dataset, sample.basis, solver.model)
-    before = point = _evaluated(rows, start.coef)
+    prior_weights = sample.weights / pool.weights
+    evaluated = partial(_evaluated, rows, sample, prior_weights)
+    before = point = evaluated(start.coef)
     if not np.isfinite(point.loss):
         raise FitError("The fit gives some rows no valid mean, so no step can start from it. Use refine().")
     for _ in range(steps):
         tilt = point.gradient - stacked_gradient(sample.block, _scores(solver.model, sample, point.coef))
-        before, point = point, _descended(rows, point, solver.tilted(sample, point.coef, tilt) - point.coef)
+        before, point = point, _descended(evaluated, point, solver.tilted(sample, point.coef, tilt) - point.coef)
     influence = solver.influence(sample, point.coef, pool.weights)
     remaining = _predicted_error(solver.model, influence, pool, before, point.coef)
-    predicted = Estimate(sample.basis, influence.bread @ point.gradient, remaining, influence.flat)
+    # No step raises the loss, so it leaves no more error than the start had.
+    remaining = remaining / max(np.trace(remaining) / (np.trace(start.cov) + 1e-300), 1)
+    observed = influence.bread @ Corners(solver.model, sample, point.coef).beyond(point.gradient, prior_weights)
+    predicted = Estimate(sample.basis, observed, remaining, influence.flat)
     ties = solver.influence(sample, start.coef, pool.weights).ties if np.any(influence.ties) else 0.0
     remaining = remaining * _observed_scale(predicted) + ties
+    if steps == 1 and is_bias_notable(solver.model, influence):
+        # The step's Hessian is from the rows that made the start's error, which mirrors their part of its bias.
+        bias = own_row_bias(solver.model, influence, point.coef, 1 - 1 / pool.weights)
+        remaining = remaining + np.outer(bias, bias)
     cov = influence.cov(pool.weights) + estimator.events_correction(influence, point.coef)
     estimate = Estimate(sample.basis, point.coef, cov, influence.flat)
     if dataset.variables.clusters:
@@ -75,6 +89,7 @@ def _predicted_error(model: Model, influence: Influence, pool: Pool, start: _Poi
     changes = [change(shift) for shift in ((0, -1, 1) if isinstance(model, Quantile) else (0,))]
     variance = sum(meat(sample.block, each, factor=pool.variances() / pool.weights**2) for each in changes)
     expected = start.gradient + stacked_gradient(sample.block, changes[0])
+    expected = Corners(model, sample, end).beyond(expected, sample.weights)
     return influence.bread @ (variance / len(changes) + np.outer(expected, expected)) @ influence.bread
 
 
@@ -85,24 +100,25 @@ def _observed_scale(error: Estimate) -> float:
     rows. The divisor allows for a coefficient's own error, at 1.96 standard errors, being among those summed.
     """
     observed, variances = error.original_coef(), np.diag(error.original_cov())
-    ratios = observed[variances > 0] ** 2 / variances[variances > 0]
+    ratios = np.minimum(observed[variances > 0] ** 2 / variances[variances > 0], _MOST_RATIO)
     return (ratios.sum() + _PRIOR_COUNT) / (len(ratios) + _PRIOR_COUNT + 1.96**2 - 1)
 
 
 def _scores(model: Model, sample: Sample, coef: np.ndarray) -> np.ndarray:
     with np.errstate(all="ignore"):
-        return sample.observed.weighted(model.score(sample.eta(coef), sample.observed.y))
+        scores = model.score(sample.eta(coef), sample.observed.y)
+    return sample.observed.weighted(scores + Corners(model, sample, coef).to_middle)
 
 
-def _evaluated(rows: AllRows, coef: np.ndarray) -> _Point:
-    sums = evaluate(rows.model, rows, coef, order=1)
-    return _Point(coef, sums.loss, sums.gradient)
+def _evaluated(rows: AllRows, sample: Sample, prior_weights: np.ndarray, coef: np.ndarray) -> _Point:
+    sums, to_middle = evaluate(rows.model, rows, coef, order=1), Corners(rows.model, sample, coef).to_middle
+    return _Point(coef, sums.loss, sums.gradient + stacked_gradient(sample.block, prior_weights * to_middle))
 
 
-def _descended(rows: AllRows, start: _Point, step: np.ndarray) -> _Point:
+def _descended(evaluated: Callable[[np.ndarray], _Point], start: _Point, step: np.ndarray) -> _Point:
     """The end of the step, shortened until the loss of all rows has not risen. Each try is a pass."""
     for _ in range(1 + _MOST_SHORTENINGS):
-        end = _evaluated(rows, start.coef + step)
+        end = evaluated(start.coef + step)
         if end.loss <= start.loss + 1e-13 * abs(start.loss):
             return end
         # The minimum of the parabola through the two losses, with the slope at the start.

@@ -177,7 +177,8 @@ class SubsampleFit(Fit):
         data : table or path, optional
             The fit's data, for a result that was loaded.
         robust : bool, optional
-            False gives the exact fit the model-based covariance. By default it keeps the sandwich.
+            By default the exact fit keeps the sandwich: HC0, with a pooled variance for any row whose leverage is
+            above 0.05. True gives plain HC0, and False the model-based covariance.
 
         Returns
         -------

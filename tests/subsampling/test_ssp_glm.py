@@ -233,7 +233,7 @@ def test_weights_get_the_sandwich_for_sampling_weights():
     leverages = np.array([1, 1, 10, 10]) / 22
     # Each row's term is 1/4, so the standard error is 1 before the correction for leverage.
     assert fit.bse.iloc[0] == pytest.approx(np.sqrt(np.sum(0.25 / (1 - leverages))))
-    assert fit.refine().bse.iloc[0] == pytest.approx(1.0)
+    assert fit.refine(robust=True).bse.iloc[0] == pytest.approx(1.0)
 
 
 @pytest.mark.parametrize("response", ["text", "factor", "logical", "nullable", "factor(y + 1)", "y == 1"])

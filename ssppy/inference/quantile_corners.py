@@ -1,0 +1,33 @@
+"""The rows that a quantile's fit passes through. Their loss has a corner, so their scores are free within ±1/2."""
+
+import numpy as np
+
+from ssppy.likelihoods.model import Model
+from ssppy.likelihoods.quantile import Quantile
+from ssppy.solvers.damped import inverse_of
+from ssppy.solvers.quantile_lp import is_on_fit
+from ssppy.solvers.rows import Sample
+
+
+class Corners:
+    """Those of `sample` at `coef`. A smooth model has none, and the many rows of a tied value do not count."""
+
+    def __init__(self, model: Model, sample: Sample, coef: np.ndarray) -> None:
+        self._sample, y = sample, sample.observed.y
+        self._is_corner = np.zeros((model.k, len(y)), bool)
+        self.to_middle = np.zeros((model.k, len(y)))  # from each score, which rounding puts at either end of its range
+        if isinstance(model, Quantile):
+            eta = sample.eta(coef)
+            self._is_corner = np.array([is_on_fit(residual, y) for residual in y - eta])
+            self._is_corner &= self._is_corner.sum(axis=1, keepdims=True) <= 2 * len(sample.basis) + 0.01 * len(y)
+            self.to_middle = self._is_corner * ((y < eta) - 0.5)
+
+    def beyond(self, gradient: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """What is left of `gradient`, taken at their middles, once these rows with these `weights` have offset it."""
+        left = gradient.reshape(len(self._is_corner), -1).copy()
+        for is_corner, own in zip(self._is_corner, left):
+            if (rows := np.flatnonzero(is_corner)).size:
+                block = self._sample.block.take(rows)
+                scores = block.times(inverse_of(block.gram(weights[rows]), 1e-10) @ own)
+                own -= block.transposed_times(weights[rows] * np.clip(scores, -0.5, 0.5))
+        return left.ravel()
