@@ -38,7 +38,7 @@ from ssppy.solvers.newton import Derivatives, Solution, minimise
 from ssppy.solvers.reduced import Reduced
 from ssppy.solvers.rows import AllRows, Sample
 
-_MOST_ERROR = 0.35  # in standard errors, with room for the error of the bound itself
+_MOST_ERROR = 0.25  # in standard errors, with room for the error of the bound itself
 _SAMPLED_ROWS = 40_000
 _EXACT_WAY = "Fit all rows at once: glm() takes a list of files or an iterator of frames, and holds none whole."
 
@@ -92,7 +92,8 @@ class _Part:
         means[numeric] = np.hypot(means[numeric], means[0])
         nodes, chances = np.polynomial.hermite_e.hermegauss(9)
         moves = np.abs(means[:, None] + np.outer(np.sqrt(spreads), nodes)) * higher.bend
-        sizes = moves**higher.order / math.factorial(higher.order) + 2 * higher.sampling_error * moves**2
+        later = np.exp(np.minimum(moves / (higher.order + 1), 50))  # about the whole series over its first term
+        sizes = later * moves**higher.order / math.factorial(higher.order) + 2 * higher.sampling_error * moves**2
         mass = np.divide(weights, reach, out=np.zeros(len(reach)), where=reach > 0)
         return mass * (sizes @ chances) / chances.sum() / max(higher.bend, 1e-300)
 
