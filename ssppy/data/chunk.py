@@ -49,7 +49,8 @@ class Chunk:
 
 def _taken(column: Column, picked: np.ndarray) -> Column:
     """A column of IDs keeps only the picked rows' levels, so that a sample does not hold every ID."""
-    column = column[picked]
+    # `take` is the faster, but it would copy a strided column whole.
+    column = column.take(picked) if isinstance(column, np.ndarray) and column.flags.contiguous else column[picked]
     if not isinstance(column, Coded) or len(column.levels) <= _MOST_LEVELS_KEPT or column.kind == "ordered":
         return column
     used = np.unique(column.codes[column.codes >= 0])

@@ -31,7 +31,7 @@ class Coded:
         return len(self.codes)
 
     def __getitem__(self, rows: Any) -> "Coded":
-        return replace(self, codes=self.codes[rows])
+        return Coded(self.codes[rows], self.levels, self.kind)
 
     def look_up(self, per_level: Any, missing: Any) -> np.ndarray:
         """Spread one value per level over the rows."""

@@ -4,13 +4,15 @@ Reading one such column drags all its neighbours through the cache, so they are 
 """
 
 from collections import defaultdict
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from ssppy.compiled import kernel
 from ssppy.data.columns import Column
 
-_TILE_BYTES = 1 << 18
+_TILE_CELLS = 4096
 _LEAST_COLUMNS = 3
 _LEAST_ROWS = 4096
 
@@ -27,8 +29,18 @@ def contiguous(columns: dict[str, Column]) -> dict[str, Column]:
         side_by_side = width * dtype.itemsize <= stride and all(place.is_integer() for place in places)
         if side_by_side and len(group) >= _LEAST_COLUMNS and width <= 2 * len(group):
             rows = as_strided(first, (len(first), width), (stride, dtype.itemsize), writeable=False)
-            transposed, step = np.empty((width, len(first)), dtype), max(_TILE_BYTES // stride, 64)
-            for start in range(0, len(first), step):
-                transposed[:, start : start + step] = rows[start : start + step].T
+            transposed = np.empty((width, len(first)), dtype)
+            _transpose(rows.view(f"u{dtype.itemsize}"), transposed.view(f"u{dtype.itemsize}"))
             columns = columns | {name: transposed[int(place)] for name, place in zip(group, places)}
     return columns
+
+
+@kernel
+def _transpose(rows: Any, out: Any) -> None:
+    step = max(_TILE_CELLS // len(out), 64)
+    for start in range(0, len(rows), step):
+        tile = rows[start : start + step]
+        for j in range(len(out)):
+            column = out[j, start : start + step]
+            for i in range(len(tile)):
+                column[i] = tile[i, j]

@@ -14,19 +14,21 @@ from ssppy.likelihoods.pairwise import each_times, outer
 from ssppy.matrix.basis import stacked
 from ssppy.matrix.block import Block, mixed
 from ssppy.solvers.newton import Derivatives
-from ssppy.solvers.objective import evaluate
+from ssppy.solvers.objective import BlockTerms, evaluate
 from ssppy.solvers.rows import Rows, Sample, compact_stacked_gram, stacked_gradient
 
 
 @dataclass(frozen=True)
-class Largest:
-    """`Block.largest` and `largest_curvature`, which a fold's sum merges by the maximum."""
+class Extent:
+    """How far out some rows lie: `Moments.largest` and `cubes`, and `largest_curvature`. ``+`` is the fold's merge."""
 
-    values: np.ndarray
+    largest: np.ndarray
+    cubes: np.ndarray
     curvature: float
 
-    def __add__(self, other: "Largest") -> "Largest":
-        return Largest(np.maximum(self.values, other.values), max(self.curvature, other.curvature))
+    def __add__(self, other: "Extent") -> "Extent":
+        largest = np.maximum(self.largest, other.largest)
+        return Extent(largest, self.cubes + other.cubes, max(self.curvature, other.curvature))
 
 
 class RowSums(NamedTuple):
@@ -36,26 +38,23 @@ class RowSums(NamedTuple):
     pearson: float
     information: Any  # expected
     meat: np.ndarray
-    largest: Largest
+    extent: Extent
     hessian: Any  # observed
 
 
-def _row_sums(
-    model: Model,
-    with_meat: bool,
-    block: Block,
-    response: Response,
-    eta: np.ndarray,
-    scores: np.ndarray,
-    curvature: np.ndarray,
-) -> tuple:
+def _row_sums(model: Model, with_meat: bool, block: Block, response: Response, terms: BlockTerms) -> tuple:
+    eta, scores, curvature, moments = terms
     expected = model.curvature(eta) if model.has_dispersion or not model.canonical else np.empty(0)
     return (
         len(block) if response.weights is None else np.count_nonzero(response.weights),
         np.nansum(response.weighted(scores[0] ** 2 / expected[0, 0])) if model.has_dispersion else 0.0,
         0.0 if model.canonical else compact_stacked_gram(block, response.weighted(expected)),
         meat(block, response.weighted(scores)) if with_meat else 0.0,
-        Largest(block.largest(), largest_curvature(curvature if model.canonical else response.weighted(expected))),
+        Extent(
+            moments.largest,
+            moments.cubes,
+            largest_curvature(curvature if model.canonical else response.weighted(expected)),
+        ),
     )
 
 

@@ -22,6 +22,7 @@ from ssppy.inference.sandwich import meat_of_rows, with_sandwich
 from ssppy.inference.solver import Solver
 from ssppy.inference.theta import fit_theta, fit_theta_on
 from ssppy.likelihoods.glm import NegativeBinomial
+from ssppy.likelihoods.model import Model
 from ssppy.sampling.deferred_missing_check import MissingCheck
 from ssppy.solvers.damped import DampedInverse, inverse, solve
 from ssppy.solvers.maximum import Maximum, Search, null_start, shortened
@@ -79,7 +80,7 @@ def fit_smooth(start: StartSample, cov_type: str, near: np.ndarray | None, check
         inner = passes.mixed(sums.meat) if meat_in_pass else meat_of_rows(model, rows, coef, cov, cov_type)
         if cov_type == POOLED:
             forms = PairForms(sample.basis, cov)
-            if may_have_high_leverage(forms, sums.largest.values, sums.largest.curvature):
+            if may_have_high_leverage(forms, sums.extent.largest, sums.extent.curvature):
                 inner, n_pooled = pooled_meat(model, rows, coef, forms)
         is_expected = model.canonical or found.on_edge or cov_type == "cluster"  # as R's vcovCL and fixest have it
         bread = cov if is_expected else covariance(passes.mixed(sums.hessian), found.flat)
@@ -113,7 +114,7 @@ def _fit_by_passes(
     unit = 1.0 if np.isfinite(model.longest_move) else np.abs(sample.eta(own.coef)).mean()
     # The sample tracks the effect of a move in the predictors to about 1 / sqrt(its rows).
     prior = (sample.weights / start.weights) ** (2 if with_meat else 1)
-    allowed = precision * unit * min(4 * np.sqrt(start.least_rows * prior.mean() ** 2 / np.mean(prior**2)), 200)
+    allowed = precision * unit * min(4 * np.sqrt(start.least_rows * prior.mean() ** 2 / np.mean(prior**2)), 500)
     at = own.at._replace(unit=own.at.unit / start.weights.mean())
     tolerance = max(at.hessian[0, 0] * (allowed / 4) ** 2 / at.unit, 1e-9)
     flat = np.empty((len(own.coef), 0))
@@ -122,15 +123,13 @@ def _fit_by_passes(
         if start.spans and start.least_rows >= _ENOUGH_ROWS and not flat.size:
             near = _approach(start, _checked(check, partial(passes.with_hessian_of, at)), near, tolerance)
     search = Search(model, start.rows, sample, _checked(check, passes))
-    largest_sampled = sample.block.largest()
     for _ in range(20):
         found = search.maximum(near, tolerance, flat)
         # Far rows that the sample lacks make its Hessian, and so its estimates of change, unlike those of all rows.
         ratios = found.at.hessian.diagonal() / at.hessian.diagonal()
         is_alike = not found.on_edge and (start.least_rows < _ENOUGH_ROWS or np.all(np.abs(ratios - 1) < 0.3))
         # Nor does it track the move of such rows, so that must be negligible as it is.
-        largest, on_z = found.at.extra.largest.values, sample.basis.mix @ found.step.reshape(model.k, -1).T
-        unseen = np.abs(on_z.T * largest).max(where=largest > 1.8 * largest_sampled, initial=0)
+        unseen = _unseen_move(model, sample, found)
         seen = np.abs(predictors(sample.block, found.step)).max()
         if seen <= (allowed if is_alike else precision * unit) and unseen <= 2 * precision * unit:
             break
@@ -143,6 +142,17 @@ def _fit_by_passes(
         return found, found.coef, found.at.extra
     sums, gradient = moved(model, sample, start.weights, found.at.extra, found.coef - found.step, found.coef)
     return found, found.coef + solve(found.at.hessian, gradient - found.flat @ (found.flat.T @ gradient)), sums
+
+
+def _unseen_move(model: Model, sample: Sample, found: Maximum) -> float:
+    """The last step's move of rows far beyond the sample's, times their share of a column's information."""
+    extent, on_z = found.at.extra.extent, sample.basis.mix @ found.step.reshape(model.k, -1).T
+    is_far, reach = extent.largest > 1.8 * sample.block.largest(), extent.largest
+    if is_far.any() and model.k == 1:
+        curvature = sample.observed.weighted(model.observed_curvature(sample.eta(found.coef), sample.observed))[0, 0]
+        sampled = sample.block.moments(curvature, curvature).cubes
+        reach = np.fmin(reach, np.abs((extent.cubes - sampled) / found.at.extra.hessian.diagonal()))
+    return np.abs(on_z.T * reach).max(where=is_far, initial=0)
 
 
 def _checked(check: MissingCheck, objective: Objective) -> Objective:

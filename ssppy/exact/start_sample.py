@@ -64,6 +64,8 @@ def draw_start_sample(dataset: Dataset, model: Model, check: MissingCheck) -> St
     check.on_rows(stage.rows)
     frame = dataset.frame(stage.rows)
     weights = 1 / stage.chances(frame, None).expected()
+    if len(frame) < counts.n:
+        weights = strata.raked(frame, _classes(model, frame), weights)
     whole = Sample.of(model, Basis.standardised(design, frame, weights, centre_factors=False), frame, weights)
     sample = own = without_aliased(whole)
     if len(sample) < counts.n and not whole.is_well_conditioned:

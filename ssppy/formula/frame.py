@@ -57,9 +57,9 @@ class Variables:
 
 
 def shape_of(value: Value) -> Shape:
-    if isinstance(value, dict):
-        return tuple(value)
-    return "factor" if isinstance(value, Coded) or value.dtype == bool else "number"
+    if isinstance(value, np.ndarray):
+        return "factor" if value.dtype.kind == "b" else "number"
+    return tuple(value) if isinstance(value, dict) else "factor"
 
 
 class Frame:

@@ -19,7 +19,7 @@ from ssppy.matrix.block import Block
 from ssppy.solvers.damped import solve
 from ssppy.solvers.maximum import Search, null_start
 from ssppy.solvers.newton import Derivatives, minimise
-from ssppy.solvers.objective import evaluate
+from ssppy.solvers.objective import BlockTerms, evaluate
 from ssppy.solvers.rows import Rows, Sample, stacked_gradient
 
 _LEAST_U = 1e-5  # a maximum here is taken to be the Poisson model
@@ -59,11 +59,9 @@ def mean_terms(model: NegativeBinomial, eta: np.ndarray, y: np.ndarray) -> tuple
     return share, theta * log - pulled + y, theta * (log - 2 * share) + pulled * (1 - share)
 
 
-def _sums(
-    model: NegativeBinomial, block: Block, response: Response, eta: np.ndarray, scores: np.ndarray, _: np.ndarray
-) -> tuple:
-    share, first, second = mean_terms(model, eta, response.y)
-    cross = stacked_gradient(block, response.weighted(scores * share))
+def _sums(model: NegativeBinomial, block: Block, response: Response, terms: BlockTerms) -> tuple:
+    share, first, second = mean_terms(model, terms.eta, response.y)
+    cross = stacked_gradient(block, response.weighted(terms.scores * share))
     return response.weighted(first).sum(), response.weighted(second).sum(), cross
 
 

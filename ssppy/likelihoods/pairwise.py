@@ -1,6 +1,5 @@
-"""A K by K matrix for each row, made one entry at a time, since K by K by rows can outgrow memory."""
+"""A K by K matrix for each row, held as a diagonal and outer products, since K by K by rows can outgrow memory."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,29 +8,40 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Pairwise:
-    """It is indexed, weighted and subtracted as the array would be."""
+    """The sum of left right' over `products`, plus diag(`diagonal`). Each array is K by rows.
 
-    k: int
-    entry: Callable[[int, int], np.ndarray]
+    It is indexed, weighted and subtracted as the K by K by rows array would be.
+    """
+
+    products: list[tuple[np.ndarray, np.ndarray]]
+    diagonal: np.ndarray | None = None
 
     def __len__(self) -> int:
-        return self.k
+        return len(self.products[0][0])
 
     def __getitem__(self, pair: tuple[int, int]) -> np.ndarray:
-        return self.entry(*pair)
+        a, b = pair
+        first, *others = (left[a] * right[b] for left, right in self.products)
+        return sum([*others, self.diagonal[a]] if a == b and self.diagonal is not None else others, first)
 
     def __mul__(self, weights: Any) -> "Pairwise":
-        return Pairwise(self.k, lambda a, b: self.entry(a, b) * weights)
+        products = [(left * weights, right) for left, right in self.products]
+        return Pairwise(products, None if self.diagonal is None else self.diagonal * weights)
 
     def __sub__(self, other: "Pairwise") -> "Pairwise":
-        return Pairwise(self.k, lambda a, b: self.entry(a, b) - other.entry(a, b))
+        other = other * -1.0
+        diagonals = [each.diagonal for each in (self, other) if each.diagonal is not None]
+        return Pairwise(self.products + other.products, np.sum(diagonals, axis=0) if diagonals else None)
 
 
 def outer(left: np.ndarray, right: np.ndarray) -> Any:
     """Each row's outer product, from arrays that are K by rows."""
-    return (left * right)[None] if len(left) == 1 else Pairwise(len(left), lambda a, b: left[a] * right[b])
+    return (left * right)[None] if len(left) == 1 else Pairwise([(left, right)])
 
 
 def each_times(matrices: Any, vectors: np.ndarray) -> np.ndarray:
     """Each row's matrix times its vector: K by rows."""
-    return np.array([sum(matrices[a, b] * vector for b, vector in enumerate(vectors)) for a in range(len(vectors))])
+    if not isinstance(matrices, Pairwise):
+        return np.sum(matrices * vectors, axis=1)
+    start = 0.0 if matrices.diagonal is None else matrices.diagonal * vectors
+    return sum((left * np.sum(right * vectors, axis=0) for left, right in matrices.products), start)  # type: ignore[return-value]

@@ -91,7 +91,7 @@ class Softmax(Model):
         """J'J, where J says how each class's probability moves with each predictor."""
         every = self.mean(eta)
         p, squares = every[1:], np.einsum("cn,cn->n", every, every)
-        return Pairwise(self.k, lambda a, b: p[a] * p[b] * ((a == b) - p[a] - p[b] + squares))
+        return Pairwise([(p * (squares - p), p), (p, -(p**2))], p**2)
 
     def loss(self, eta: np.ndarray, response: Response) -> float:
         return response.weighted(self.unit_deviance(eta, response.y)).sum() / 2
@@ -151,4 +151,4 @@ def _with_baseline(eta: np.ndarray) -> np.ndarray:
 
 def _covariance(p: np.ndarray) -> Pairwise:
     """diag(p) - p p', for the probabilities of the classes other than the baseline."""
-    return Pairwise(len(p), lambda a, b: p[a] * ((a == b) - p[b]))
+    return Pairwise([(-p, p)], p)

@@ -12,7 +12,7 @@ from scipy import sparse
 from ssppy.compiled import plain
 from ssppy.matrix import kernels
 from ssppy.matrix.crossed import Crossed
-from ssppy.matrix.numeric_columns import NumericColumns
+from ssppy.matrix.numeric_columns import Moments, NumericColumns
 
 Cells = tuple[np.ndarray, np.ndarray | None]  # each row's cell, and its multiplier
 WIDE = 300  # columns of Z, beyond which its cross products are kept sparse
@@ -77,27 +77,42 @@ class Block:
 
     def times(self, coef: np.ndarray) -> np.ndarray:
         """W @ coef. For a matrix of coefficients, the result has a row for each of its columns."""
-        on_z = np.atleast_2d((coef if self.mix is None else self.mix @ coef).T)
-        product = self.numeric.times(on_z[:, : self.numeric.width])
+        on_z = self._on_z(coef)
+        product = self._with_lookups(self.numeric.times(on_z[:, : self.numeric.width]), on_z)
+        return product if coef.ndim == 2 else product[0]
+
+    def times_and_squares(self, coef: np.ndarray, of_squares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`times` for a matrix, and `of_squares` @ the squares of Z's ones and numeric columns, in one reading."""
+        on_z = self._on_z(coef)
+        both = self.numeric.times(np.vstack([on_z[:, : self.numeric.width], of_squares]), n_squared=1)
+        return self._with_lookups(both[:-1], on_z), both[-1]
+
+    def _on_z(self, coef: np.ndarray) -> np.ndarray:
+        return np.atleast_2d((coef if self.mix is None else self.mix @ coef).T)
+
+    def _with_lookups(self, product: np.ndarray, on_z: np.ndarray) -> np.ndarray:
         if crossed := self._crossed:
             for values, out in zip(on_z, product):
                 out += crossed.look_up([values[span] for span in self.spans])
         else:
             for (codes, multiplier), span in zip(self.cells, self.spans):
                 product += _scaled(on_z[:, span].take(codes, axis=-1, mode="clip"), multiplier)
-        return product if coef.ndim == 2 else product[0]
+        return product
 
     def transposed_times(self, values: np.ndarray) -> np.ndarray:
         """W.T @ values, or W.T @ values.T for several rows of values."""
         each = np.atleast_2d(values)
+        product = self._with_lookup_sums(self.numeric.sums(each), each)
+        return product if values.ndim == 2 else product[:, 0]
+
+    def _with_lookup_sums(self, numeric_sums: np.ndarray, each: np.ndarray) -> np.ndarray:
         if crossed := self._crossed:
             by_cell = [_sums((crossed.codes, None), slice(0, crossed.size), row) for row in each]
             sums = [[crossed.margin(table, a) for table in by_cell] for a in range(len(self.cells))]
         else:
             sums = [[_sums(cells, span, row) for row in each] for cells, span in zip(self.cells, self.spans)]
-        on_z = np.hstack([self.numeric.sums(each), *sums]).T
-        product = on_z if self.mix is None else self.mix.T @ on_z
-        return product if values.ndim == 2 else product[:, 0]
+        on_z = (np.hstack([numeric_sums, *sums]) if sums else numeric_sums).T
+        return on_z if self.mix is None else self.mix.T @ on_z
 
     def gram(self, weights: np.ndarray | None = None) -> np.ndarray:
         """W.T @ diag(weights) @ W."""
@@ -106,7 +121,18 @@ class Block:
     def compact_gram(self, weights: np.ndarray | None = None) -> Any:
         """`gram`, as a sparse matrix if Z is wide, since a factor's own block is diagonal."""
         weights = np.ones(len(self)) if weights is None else weights
-        gram: Any = self.numeric.gram(weights)
+        return self._with_lookup_products(self.numeric.gram(weights), weights)
+
+    def moments(self, weights: np.ndarray, values: np.ndarray) -> Moments:
+        """`compact_gram` and `transposed_times`, in one reading. `largest` and `cubes` are by column of Z."""
+        gram, sums, largest, cubes = self.numeric.moments(weights, values)
+        gram, sums = self._with_lookup_products(gram, weights), self._with_lookup_sums(sums[None], values[None])[:, 0]
+        if not self.cells:
+            return Moments(gram, sums, largest, cubes)
+        tops = self._largest_of_lookups()
+        return Moments(gram, sums, np.append(largest, tops), np.append(cubes, np.full(len(tops), np.inf)))
+
+    def _with_lookup_products(self, gram: Any, weights: np.ndarray) -> Any:
         if self.cells:
             is_wide, own = self._z_width > WIDE, self._lookup_sums(weights)
             parts: list[list[Any]] = [[gram, *[None] * len(self.cells)] for _ in range(1 + len(self.cells))]
@@ -135,8 +161,11 @@ class Block:
 
     def largest(self) -> np.ndarray:
         """For each column of Z, a bound on its absolute values."""
+        return np.append(self.numeric.largest(), self._largest_of_lookups())
+
+    def _largest_of_lookups(self) -> np.ndarray:
         tops = [1.0 if by is None else np.abs(by).max(initial=0) for _, by in self.cells]
-        return np.append(self.numeric.largest(), np.repeat(tops, [span.stop - span.start for span in self.spans]))
+        return np.repeat(tops, [span.stop - span.start for span in self.spans])
 
     def matrix(self) -> np.ndarray:
         """W itself. For few rows, or where the arithmetic that follows costs more."""
@@ -210,6 +239,17 @@ class Quadratic:
         return float(length**2)
 
     def __call__(self, block: Block) -> np.ndarray:
+        numeric, form = block.numeric, self._numeric
+        return self._with_lookups(block, numeric.forms(form) if form.ndim == 2 else numeric.times(form[None], 1)[0])
+
+    def with_product(self, block: Block, coef: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The forms, and `block.times(coef)`. Where the numeric part of Q is diagonal, they share one reading."""
+        if self._numeric.ndim == 2:
+            return self(block), block.times(coef)
+        product, forms = block.times_and_squares(coef, self._numeric)
+        return self._with_lookups(block, forms), product
+
+    def _with_lookups(self, block: Block, forms: np.ndarray) -> np.ndarray:
         total: Any = 0.0
         for (codes, multiplier), own, with_numeric in zip(block.cells, self._own, self._with_numeric):
             part = _scaled(own.take(codes), multiplier)
@@ -219,9 +259,7 @@ class Quadratic:
         for a, b, table in self._pairs:
             (first, left), (second, right) = block.cells[a], block.cells[b]
             total += _scaled(_scaled(table.take(first * table.shape[1] + second), left), right)
-        is_diagonal = self._numeric.ndim == 1
-        forms = block.numeric.times(self._numeric[None], True)[0] if is_diagonal else block.numeric.forms(self._numeric)
         if block.cells:
             forms += total
-        exact = self._signed or (is_diagonal and not block.cells)
+        exact = self._signed or (self._numeric.ndim == 1 and not block.cells)
         return forms if exact else np.maximum(forms, 0, out=forms)

@@ -162,8 +162,11 @@ def count_levels(frame: Frame) -> LevelCounts:
 
 
 def _multiply(frame: Frame, product: Product) -> Any:
-    columns = [frame[label] if key is None else frame[label][key] for label, key in product]
-    return functools.reduce(functools.partial(np.multiply, dtype=float), columns) if columns else None
+    total = None
+    for label, key in product:
+        column = frame[label] if key is None else frame[label][key]
+        total = column if total is None else np.multiply(total, column, dtype=float)
+    return total
 
 
 def _reduced_factors(variables: Variables) -> Iterator[set[str]]:

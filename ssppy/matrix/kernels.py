@@ -25,8 +25,8 @@ def _four(addresses: Any, j: int, start: int, n: int) -> Any:
 
 
 @kernel
-def add_products(addresses: Any, shift: Any, coef: Any, squared: bool, out: Any) -> None:
-    """out[k, i] += sum over j of coef[k, j] times x[j, i], or times its square."""
+def add_products(addresses: Any, shift: Any, coef: Any, n_plain: int, out: Any) -> None:
+    """out[k, i] += sum over j of coef[k, j] times x[j, i], or from k = `n_plain` on times its square."""
     for start in range(0, out.shape[1], 4 * TILE):
         n = min(4 * TILE, out.shape[1] - start)
         for j in range(0, len(addresses), 4):
@@ -34,7 +34,7 @@ def add_products(addresses: Any, shift: Any, coef: Any, squared: bool, out: Any)
             sa, sb, sc, sd = _entries(shift, j)
             for k in range(len(out)):
                 total, (ca, cb, cc, cd) = out[k, start : start + n], _entries(coef[k], j)
-                if squared:
+                if k >= n_plain:
                     for i in range(n):
                         e, f, g, h = less(a[i], sa), less(b[i], sb), less(c[i], sc), less(d[i], sd)
                         total[i] += e * e * ca + f * f * cb + g * g * cc + h * h * cd
@@ -73,23 +73,41 @@ def _load(addresses: Any, shift: Any, start: int, n: int, tile: Any) -> None:
 
 
 @kernel
-def add_gram(addresses: Any, shift: Any, weights: Any, tile: Any, sums: Any, gram: Any) -> None:
-    """sums[j] += sum of w x[j], and gram[j, k] += sum of w x[j] x[k] for k >= j.
+def _load_and_sum(addresses: Any, shift: Any, start: int, w: Any, v: Any, tile: Any, sums: Any, largest: Any) -> None:
+    for j in range(len(addresses)):
+        column, by, out = carray(doubles_at(addresses[j] + 8 * start), len(w)), shift[j], tile[j]
+        with_w, with_v, cubes, top = 0.0, 0.0, 0.0, largest[j]
+        for i in range(len(w)):
+            x = less(column[i], by)
+            out[i], weighted = x, x * w[i]
+            with_w, with_v, cubes = with_w + weighted, with_v + x * v[i], cubes + abs(weighted) * (x * x)
+            top = max(top, _bits(abs(x)))
+        sums[0, j] += with_v
+        sums[1, j] += cubes
+        sums[2, j] += with_w
+        largest[j] = top
 
-    `tile` has four spare rows, and its type is the precision of the sums within a tile.
+
+@kernel
+def add_moments(addresses: Any, shift: Any, weights: Any, values: Any, tile: Any, out: Any, largest: Any) -> None:
+    """One reading for: out[3 + j, k] += sum of w x[j] x[k] for k >= j; out[:3, j] += sums of `values` x, of |w x³|
+    and of w x; and `largest` as in `find_largest`.
+
+    `tile` has five spare rows, and its type is the precision of the cross products within a tile.
     """
-    p, zero = len(addresses), tile.dtype.type(0)
-    for start in range(0, len(weights), TILE):
-        n = min(TILE, len(weights) - start)
-        w = weights[start : start + n]
-        _load(addresses, shift, start, n, tile)
+    p, zero, w, gram = len(addresses), tile.dtype.type(0), tile[-1], out[3:]
+    step = tile.shape[1] // TILE * TILE
+    for start in range(0, len(weights), step):
+        n = min(step, len(weights) - start)
+        own = weights[start : start + n]
+        _load_and_sum(addresses, shift, start, own, values[start : start + n], tile, out, largest)
+        for i in range(n):
+            w[i] = own[i]
         for j in range(0, p, 4):
             for r in range(4):
-                x, weighted, total = tile[j + r], tile[p + r], zero
+                x, weighted = tile[j + r], tile[p + r]
                 for i in range(n):
                     weighted[i] = x[i] * w[i]
-                    total += weighted[i]
-                sums[j + r] += total
             ya, yb, yc, yd = tile[p], tile[p + 1], tile[p + 2], tile[p + 3]
             for k in range(j, p, 4):
                 x0, x1, x2, x3 = tile[k], tile[k + 1], tile[k + 2], tile[k + 3]
@@ -172,12 +190,18 @@ def add_rows(cells: Any, rows: Any, out: Any) -> None:
 
 
 @kernel
+def _bits(size: float) -> int:
+    """The bits of positive numbers order as the numbers do, and integers' maxima vectorise."""
+    return int(np.float64(size).view(np.int64))
+
+
+@kernel
 def find_largest(addresses: Any, shift: Any, n: int, out: Any) -> None:
-    """out[j] = the bits of the largest |x[j]|. They order as the numbers do, and integers' maxima vectorise."""
+    """out[j] = the bits of the largest |x[j]|."""
     for j in range(len(addresses)):
         column, by, top = carray(doubles_at(addresses[j]), n), shift[j], 0
         for i in range(n):
-            top = max(top, int(np.float64(abs(less(column[i], by))).view(np.int64)))
+            top = max(top, _bits(abs(less(column[i], by))))
         out[j] = top
 
 

@@ -1,8 +1,8 @@
 """The ones and the shifted numeric columns of some rows, read where they lie."""
 
 from collections.abc import Sequence
-from functools import cached_property
-from typing import Any
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,20 @@ from ssppy.matrix import kernels
 
 # Beyond these, BLAS on a copy of the columns is the faster.
 _MOST_VECTORS, _MOST_COLUMNS = 6, 160
+
+
+class Moments(NamedTuple):
+    """What one reading of some rows gives, for weights w and values v."""
+
+    gram: Any  # the sums of w x x'
+    sums: np.ndarray  # of v x
+    largest: np.ndarray  # each column's largest |x|
+    cubes: np.ndarray  # each column's sum of |w x³|; infinite where it is not known
+
+
+@lru_cache(8)
+def _lower_triangle(size: int) -> np.ndarray:
+    return np.tri(size, dtype=bool)
 
 
 class NumericColumns:
@@ -80,23 +94,25 @@ class NumericColumns:
     def _tile(self, dtype: Any = float) -> np.ndarray:
         """Its rows start on cache lines, and not all on the same set of them."""
         line = 64 // (size := np.dtype(dtype).itemsize)
-        shape = len(self._addresses) + 4, kernels.TILE + line
+        shape = len(self._addresses) + 5, kernels.TILE * 8 // size + line
         cells = np.empty(shape[0] * shape[1] + line, dtype)
         return cells[-cells.__array_interface__["data"][0] % 64 // size :][: shape[0] * shape[1]].reshape(shape)
 
     def in_single_precision(self) -> "NumericColumns":
-        """The same columns, whose `gram` has six digits and takes half the time."""
+        """The same columns, whose cross products have six digits and take half the time."""
         columns = self.run(0, self.n)
         columns._precision = np.float32
         return columns
 
-    def times(self, coef: np.ndarray, squared: bool = False) -> np.ndarray:
-        """`coef` @ columns, or @ their squares: K by rows."""
-        if len(coef) > _MOST_VECTORS:
-            return coef @ (self.dense**2 if squared else self.dense)
+    def times(self, coef: np.ndarray, n_squared: int = 0) -> np.ndarray:
+        """`coef` @ columns: K by rows. Its last `n_squared` rows multiply the columns' squares."""
+        n_plain = len(coef) - n_squared
+        if n_plain > _MOST_VECTORS:
+            product = coef[:n_plain] @ self.dense
+            return np.vstack([product, self.times(coef[n_plain:], n_squared)]) if n_squared else product
         out = np.empty((len(coef), self.n))
         out[:] = coef[:, :1]
-        kernels.add_products(self._addresses, self._shift, self._padded(coef), squared, out)
+        kernels.add_products(self._addresses, self._shift, self._padded(coef), n_plain, out)
         return out
 
     def sums(self, values: np.ndarray) -> np.ndarray:
@@ -107,23 +123,30 @@ class NumericColumns:
         kernels.add_sums(self._addresses, self._shift, self._per_row(values), out)
         return np.column_stack([values.sum(axis=1), out[:, : self.width - 1]])
 
+    @property
+    def _uses_blas(self) -> bool:
+        return self.width > _MOST_COLUMNS and self._precision is float
+
     def gram(self, weights: np.ndarray) -> np.ndarray:
-        if self.width > _MOST_COLUMNS and self._precision is float:
-            # BLAS halves the work for a matrix with itself.
-            rooted = self.dense * np.sqrt(weights) if weights.min(initial=0) >= 0 else None
-            return (self.dense * weights) @ self.dense.T if rooted is None else rooted @ rooted.T
-        p, gram = len(self._addresses), np.empty((self.width, self.width))
+        if not self._uses_blas:
+            return self.moments(weights, weights).gram
+        # BLAS halves the work for a matrix with itself.
+        rooted = self.dense * np.sqrt(weights) if weights.min(initial=0) >= 0 else None
+        return (self.dense * weights) @ self.dense.T if rooted is None else rooted @ rooted.T
+
+    def moments(self, weights: np.ndarray, values: np.ndarray) -> Moments:
+        if self._uses_blas:
+            return Moments(self.gram(weights), self.sums(values[None])[0], self.largest(), np.full(self.width, np.inf))
+        p, own, per_row = len(self._addresses), slice(self.width), (self._per_row(weights), self._per_row(values))
         for precision in dict.fromkeys([self._precision, float]):  # in double precision if single overflows
-            sums, upper, tile = np.zeros(p), np.zeros((p, p)), self._tile(precision)
-            kernels.add_gram(self._addresses, self._shift, self._per_row(weights), tile, sums, upper)
-            if np.isfinite(upper.trace()):
+            out, largest, tile = np.zeros((3 + p, p)), np.zeros(1 + p), self._tile(precision)
+            kernels.add_moments(self._addresses, self._shift, *per_row, tile, out, largest[1:].view(np.int64))
+            if np.isfinite(out[3:].trace()):
                 break
-        gram[0, 0], gram[0, 1:], gram[1:, 1:] = (
-            weights.sum(),
-            sums[: self.width - 1],
-            upper[: self.width - 1, : self.width - 1],
-        )
-        return np.where(np.tri(self.width, dtype=bool), gram.T, gram)
+        whole, total, largest[0] = np.zeros((3 + p, 1 + p)), weights.sum(), 1.0
+        whole[:3, 0], whole[:, 1:] = (total if values is weights else values.sum(), total, total), out
+        sums, cubes, gram = whole[0, own], whole[1, own], whole[2:][own, own]
+        return Moments(np.where(_lower_triangle(self.width), gram.T, gram), sums, largest[own], cubes)
 
     def forms(self, form: np.ndarray) -> np.ndarray:
         """Each row's x' `form` x, for a symmetric matrix."""

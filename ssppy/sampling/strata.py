@@ -10,6 +10,8 @@ from ssppy.formula.frame import Frame
 from ssppy.formula.level_counts import CLASS, LevelCounts, Margin, cell_codes
 from ssppy.records import record
 
+_RAKING_ROUNDS = 3
+
 
 @record("strata")
 @dataclass(frozen=True)
@@ -45,6 +47,22 @@ class Strata:
             return (values == 1).view(np.int8)
 
         return cell_codes(list(map(codes, group)), [len(self.levels[label]) for label in group])
+
+    def raked(self, frame: Frame, classes: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Sampling `weights`, adjusted toward each cell's count in each class (Deming and Stephan 1940).
+
+        Only the part above 1 is adjusted, so a row that was certain to be drawn stands for itself alone.
+        """
+        others, groups = weights - 1, [group for group in self.counts if group] or [()]
+        places = [
+            classes + (self.cells(frame, group).astype(np.intp) * self.counts[group].shape[1] if group else 0)
+            for group in groups
+        ]
+        counts = [self.counts[group].ravel() for group in groups]
+        unsampled = [count - np.bincount(own, minlength=len(count)) for own, count in zip(places, counts)]
+        for own, target in list(zip(places, unsampled)) * min(len(groups), _RAKING_ROUNDS):
+            others *= (target / np.maximum(np.bincount(own, others, len(target)), 1e-300)).take(own)
+        return 1 + others
 
 
 def chance_of(rows: float, counts: np.ndarray) -> np.ndarray:

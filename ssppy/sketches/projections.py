@@ -2,11 +2,12 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
 
+from ssppy.compiled import kernel, less, plain
 from ssppy.matrix.numeric_columns import NumericColumns
 from ssppy.sampling.uniforms import RowUniforms
 
@@ -14,7 +15,6 @@ SPARSE_ENTRIES = 8
 _CACHED_ROWS = 16_384  # rows whose sparse matrix stays in the processor's cache
 _CACHED_CELLS = 700_000  # values that are read twice, the second time from the cache
 _SIGN_CELLS = 131_072  # signs unpacked at a time: they must stay in the processor's cache
-_SIGNS = np.array([1.0, -1.0])
 _SIDE = 16
 _HADAMARD = linalg.hadamard(_SIDE).astype(float)
 _TILE, _TILE_COLUMNS, _TILE_BITS = _SIDE**3, 8, 40
@@ -70,21 +70,9 @@ def count_sketch(rows: ChunkRows, stream: RowUniforms, size: int) -> tuple[np.nd
     A last sum follows the buckets: the rank check, in which every row has a continuous random weight. Columns can
     cancel in buckets by chance, but in that sum only if they are collinear in the data.
     """
-    # One allocation, which the allocator reuses for the next chunk. Several would be mapped afresh each time.
-    scratch = np.empty((3, rows.n))
-    signs, signed, buckets = scratch[0], scratch[1].view(np.int64), scratch[2].view(np.int64)
-    check_weights = rows.uniforms(stream)[:, 0]
-    check_weights *= 2.0 * size
-    buckets[:] = check_weights  # at first twice the bucket, plus 1 for a minus sign
-    check_weights -= buckets
-    check_weights -= 0.5
-    signed[:] = buckets
-    buckets >>= 1
-    plus, minus = np.bincount(signed, minlength=2 * size).reshape(size, 2).T
-    check_weights, signs = (
-        rows.scaled(check_weights),
-        rows.scaled(np.tile(_SIGNS, size).take(signed, None, signs, "clip")),
-    )
+    check_weights, signs, counts = plain(rows.uniforms(stream)[:, 0]), np.empty(rows.n), np.zeros(size, np.int64)
+    _place(check_weights, buckets := np.empty(rows.n, np.int64), signs, counts)
+    check_weights, signs = rows.scaled(check_weights), rows.scaled(signs)
     columns = NumericColumns(rows.numbers, np.zeros(len(rows.numbers)), rows.n)
     sums, start = np.zeros((rows.width, size + 1)), columns.width
     for run in range(0, rows.n, length := max(_CACHED_CELLS // start, 8 * size)):
@@ -97,7 +85,18 @@ def count_sketch(rows: ChunkRows, stream: RowUniforms, size: int) -> tuple[np.nd
         sums[start : start + count, :-1] = np.bincount(places, values, count * size).reshape(count, size)
         sums[start : start + count, -1] = np.bincount(cells, weights, count)
         start += count
-    return sums, plus + minus
+    return sums, counts
+
+
+@kernel
+def _place(uniforms: Any, buckets: Any, signs: Any, counts: Any) -> None:
+    """From each uniform a bucket and a sign. What is left of it, centred, takes its place."""
+    for i in range(len(uniforms)):
+        scaled = uniforms[i] * (2.0 * len(counts))
+        place = np.int64(scaled)  # twice the bucket, plus 1 for a minus sign
+        buckets[i], signs[i], uniforms[i] = place >> 1, 1.0 - 2.0 * (place & 1), less(less(scaled, place + 0.0), 0.5)
+    for bucket in buckets:
+        counts[np.uintp(bucket)] += 1
 
 
 def sparse_signs(rows: ChunkRows, stream: RowUniforms, size: int) -> np.ndarray:

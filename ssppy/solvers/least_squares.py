@@ -19,7 +19,7 @@ from ssppy.formula.level_counts import LevelCounts
 from ssppy.formula.shared_pass import NO_FOLD, Fold
 from ssppy.likelihoods.model import Response
 from ssppy.matrix.basis import Basis
-from ssppy.matrix.block import Block
+from ssppy.matrix.block import Block, as_dense
 from ssppy.matrix.design import Design, count_levels
 from ssppy.matrix.rank import is_well_conditioned, require_columns, square_root, triangle, without_aliased_columns
 from ssppy.solvers.reduced import Reduced
@@ -126,8 +126,9 @@ def _on_blocks(basis: Basis, target: Target, shift: float, work: Any, merge: Any
 def _cross_products(block: Block, y: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     weighted = y if weights is None else y * weights
     gram = np.empty((block.width + 1,) * 2)
-    gram[:-1, :-1], gram[-1, -1] = block.gram(weights), weighted @ y
-    gram[-1, :-1] = gram[:-1, -1] = block.transposed_times(weighted)
+    moments = block.moments(np.ones(len(y)) if weights is None else weights, weighted)
+    gram[:-1, :-1], gram[-1, -1] = as_dense(moments.gram), weighted @ y
+    gram[-1, :-1] = gram[:-1, -1] = moments.sums
     return gram
 
 

@@ -3,19 +3,30 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from ssppy.likelihoods.model import Model, Response
 from ssppy.matrix.block import Block
+from ssppy.matrix.numeric_columns import Moments
 from ssppy.solvers.newton import Derivatives
-from ssppy.solvers.rows import Rows, compact_stacked_gram, predictors, stacked_gradient
+from ssppy.solvers.rows import Rows, predictors, stacked_gradient, stacked_moments
 
-# More sums for the same pass, from a block, its response, its predictors, its scores and its weighted curvature.
-Extra = Callable[[Block, Response, np.ndarray, np.ndarray, np.ndarray], Any]
 _LARGEST_LOSS = 1e250  # beyond it the likelihoods clip their exponents
+
+
+class BlockTerms(NamedTuple):
+    """What a pass with the Hessian has worked out for a block."""
+
+    eta: np.ndarray
+    scores: np.ndarray
+    curvature: np.ndarray  # observed, with the weights
+    moments: Moments  # of the curvature and the weighted scores
+
+
+Extra = Callable[[Block, Response, BlockTerms], Any]  # more sums for the same pass
 
 
 def evaluate(
@@ -39,16 +50,17 @@ def _sums(
     block = replace(block, numeric=block.numeric.in_single_precision()) if single else block
     eta = predictors(block, coef, response.offset)
     loss, scores, curvature = model.derivatives(eta, response, order)
-    weighted, hessian = response.weighted(scores), 0.0
+    weighted = response.weighted(scores)
     # The ratio of these two is the mean weight, times the dispersion where there is one.
     unit = (len(block) if response.weights is None else response.weights.sum()), len(block)
-    if order == 2:
-        curvature = response.weighted(curvature)
-        hessian = compact_stacked_gram(block, curvature)
-        if model.has_dispersion:
-            unit = np.vdot(weighted, weighted), np.abs(curvature[0, 0]).sum()
-    more = extra(block, response, eta, scores, curvature) if extra else ()
-    return loss, stacked_gradient(block, weighted), hessian, *unit, more
+    if order == 1:
+        return loss, stacked_gradient(block, weighted), 0.0, *unit, ()
+    curvature = response.weighted(curvature)
+    if model.has_dispersion:
+        unit = np.vdot(weighted, weighted), np.abs(curvature[0, 0]).sum()
+    moments = stacked_moments(block, curvature, weighted)
+    more = extra(block, response, BlockTerms(eta, scores, curvature, moments)) if extra else ()
+    return loss, moments.sums, moments.gram, *unit, more
 
 
 def penalised(at: Derivatives, coef: np.ndarray, ridge: np.ndarray | float, tilt: np.ndarray | float) -> Derivatives:

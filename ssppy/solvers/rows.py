@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeVar
 
@@ -13,8 +13,10 @@ from ssppy.data.threads import in_order
 from ssppy.formula.dataset import Dataset
 from ssppy.formula.frame import Frame
 from ssppy.likelihoods.model import Model, Response
+from ssppy.likelihoods.pairwise import Pairwise
 from ssppy.matrix.basis import Basis
 from ssppy.matrix.block import Block, Quadratic, as_dense, joined
+from ssppy.matrix.numeric_columns import Moments
 from ssppy.matrix.rank import LEAST_PIVOT
 from ssppy.solvers.damped import DampedInverse
 
@@ -159,9 +161,31 @@ def stacked_gradient(block: Block, scores: np.ndarray) -> np.ndarray:
     return block.transposed_times(scores).T.ravel()
 
 
+def _is_blas_faster(k: int, block: Block) -> bool:
+    """Whether one product with all K predictors' columns beats a loop over their pairs."""
+    return k > 6 and block.width <= 10
+
+
+def _runs_of_matrix(block: Block, k: int) -> Iterator[tuple[slice, np.ndarray]]:
+    return ((run.rows, run.matrix().T) for run in block.runs(max(_BLAS_CELLS // (k * block.width), 256)))
+
+
+def _kron(values: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """Each row's kron(values, x), as a column."""
+    return (values[:, None] * np.ascontiguousarray(x)).reshape(len(values) * len(x), -1)
+
+
 def stacked_gram(block: Block, weights: Any, symmetric: bool = True) -> np.ndarray:
     """The sum over rows of kron(weights, x x'), where `weights` is K by K by rows."""
     k = len(weights)
+    if isinstance(weights, Pairwise) and _is_blas_faster(k, block):
+        whole = np.zeros((k * block.width,) * 2)
+        for own, x in _runs_of_matrix(block, k):
+            for left, right in weights.products:
+                whole += _kron(left[:, own], x) @ _kron(right[:, own], x).T
+        for a in range(k):  # summed row by row, since a diagonal and its products may nearly cancel
+            whole.reshape(k, block.width, k, block.width)[a, :, a] = block.gram(weights[a, a])
+        return whole
     parts: list[list[Any]] = [[None] * k for _ in range(k)]
     for a, b in np.ndindex(k, k):
         parts[a][b] = parts[b][a] if symmetric and b < a else block.gram(weights[a, b])
@@ -171,6 +195,14 @@ def stacked_gram(block: Block, weights: Any, symmetric: bool = True) -> np.ndarr
 def compact_stacked_gram(block: Block, weights: np.ndarray) -> Any:
     """`stacked_gram`, which may be sparse where K is 1."""
     return block.compact_gram(weights[0, 0]) if len(weights) == 1 else stacked_gram(block, weights)
+
+
+def stacked_moments(block: Block, weights: np.ndarray, scores: np.ndarray) -> Moments:
+    """`compact_stacked_gram` and `stacked_gradient` together."""
+    if len(weights) == 1:
+        return block.moments(weights[0, 0], scores[0])
+    largest = block.largest()
+    return Moments(stacked_gram(block, weights), stacked_gradient(block, scores), largest, np.inf + largest)
 
 
 class PairForms:
@@ -191,11 +223,9 @@ class PairForms:
     def between(self, block: Block, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         """Each row's kron(left, x) @ matrix @ kron(right, x)."""
         total = np.zeros(len(block))
-        if self._k > 6 and block.width <= 8:  # one product with the whole matrix then beats a form for each pair
-            for run in block.runs(_BLAS_CELLS // len(self._matrix)):
-                x, own = run.matrix().T, run.rows
-                on_left, on_right = ((each[:, None, own] * x).reshape(len(self._matrix), -1) for each in (left, right))
-                total[own] = np.einsum("in,in->n", on_left, self._matrix @ on_right)
+        if _is_blas_faster(self._k, block):
+            for own, x in _runs_of_matrix(block, self._k):
+                total[own] = np.einsum("in,in->n", _kron(left[:, own], x), self._matrix @ _kron(right[:, own], x))
             return total
         for (a, b), form in self.forms.items():
             total += form(block) * (left[a] * right[a] if a == b else left[a] * right[b] + left[b] * right[a])

@@ -100,7 +100,7 @@ class _Doubt:
 def _squared_lengths(block: Block) -> np.ndarray:
     """Of each row's numeric part in the working columns, leaving out the products between columns."""
     mix = as_dense(block.mix[: block.numeric.width])
-    return block.numeric.times(np.sum(mix**2, axis=1)[None], squared=True)[0] + 1e-300
+    return block.numeric.times(np.sum(mix**2, axis=1)[None], n_squared=1)[0] + 1e-300
 
 
 def _by_programme(doubt: _Doubt, rows: Rows, flat: np.ndarray) -> Separation | None:

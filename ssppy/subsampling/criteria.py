@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
+from ssppy.compiled import kernel, plain
 from ssppy.likelihoods.model import Model, Response
 from ssppy.matrix.block import Block, Quadratic
 from ssppy.solvers.damped import inverse
@@ -38,9 +40,19 @@ def _residual(model: Model, coef: np.ndarray, residual: Residual, block: Block, 
     return residual(model, predictors(block, coef, seen.offset), seen.y)
 
 
-def _times_length(residual: Measure, least: float, length: Quadratic, block: Block, seen: Response) -> np.ndarray:
-    values, squares = residual(block, seen), length(block)
-    return np.multiply(np.maximum(values, least, out=values), np.sqrt(squares, out=squares), out=values)
+def _times_length(
+    model: Model, coef: np.ndarray, residual: Residual, least: float, length: Quadratic, block: Block, seen: Response
+) -> np.ndarray:
+    squares, eta = length.with_product(block, coef.reshape(-1, block.width).T)
+    values = residual(model, eta if seen.offset is None else eta + seen.offset, seen.y)
+    return _floored_times_root(plain(values), least, squares)
+
+
+@kernel
+def _floored_times_root(values: Any, least: float, squares: Any) -> Any:
+    for i in range(len(values)):
+        values[i] = (least if values[i] < least else values[i]) * np.sqrt(squares[i])
+    return values
 
 
 def by_residual(residual: Residual, model: Model, pilot: Sample, coef: np.ndarray) -> Measure:
@@ -54,7 +66,7 @@ def l_optimal(
     with np.errstate(all="ignore"):
         least = _LEAST_RESIDUAL * np.average(measure(pilot.block, pilot.observed), weights=pilot.weights)
     length = pilot.basis.quadratic(_factors_whitened(pilot) if form is None else form)
-    return partial(_times_length, measure, least, length)
+    return partial(_times_length, model, coef, residual, least, length)
 
 
 def _factors_whitened(pilot: Sample) -> np.ndarray:
