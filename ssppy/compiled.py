@@ -25,6 +25,13 @@ def plain(values: np.ndarray, dtype: Any = float) -> np.ndarray:
     return values if values.flags.writeable else values.copy()
 
 
+def frozen(values: np.ndarray, dtype: Any = float) -> np.ndarray:
+    """As `plain`, but a read-only view, which spares copying a column of the user's."""
+    view = np.ascontiguousarray(values, dtype).view()
+    view.flags.writeable = False
+    return view
+
+
 @intrinsic
 def doubles_at(typing_context: Any, address: Any) -> Any:
     """A pointer for `numba.carray`. Addresses let one compiled loop read any number of separate columns in place."""

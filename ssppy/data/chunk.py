@@ -42,9 +42,20 @@ class Chunk:
     def concatenate(chunks: Sequence["Chunk"]) -> "Chunk":
         if len(chunks) == 1:
             return chunks[0]
-        columns = {name: concatenate([chunk.columns[name] for chunk in chunks], name) for name in chunks[0].columns}
+        parts = {name: [chunk.columns[name] for chunk in chunks] for name in chunks[0].columns}
+        doubles = [name for name, own in parts.items() if all(map(_holds_doubles, own))]
+        # One large array gets huge pages, and so is filled several times faster than an array for each column.
+        places = dict(zip(doubles, np.empty((len(doubles), sum(map(len, chunks))))))
+        columns = {
+            name: np.concatenate(own, out=places[name]) if name in places else concatenate(own, name)  # type: ignore[arg-type]
+            for name, own in parts.items()
+        }
         clocks = {name: clock for chunk in chunks for name, clock in chunk.clocks.items()}
         return Chunk(columns, np.concatenate([chunk.positions() for chunk in chunks]), clocks)
+
+
+def _holds_doubles(column: Column) -> bool:
+    return isinstance(column, np.ndarray) and column.dtype == np.float64
 
 
 def _taken(column: Column, picked: np.ndarray) -> Column:

@@ -2,13 +2,15 @@
 
 import functools
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from ssppy.compiled import frozen, kernel
 from ssppy.records import record
 
 _BASE, _MODULUS = 0x9E3779B97F4A7C15, 2**64
-_RUN = 2**15  # rows hashed at a time, in a core's cache
+_RUN = 2**10  # rows hashed at a time
 
 
 @record("fingerprint")
@@ -37,10 +39,15 @@ def _powers() -> np.ndarray:
 
 
 def _hash(values: np.ndarray) -> int:
-    total = 0
-    for start in reversed(range(0, len(values), _RUN)):
-        bits = values[start : start + _RUN].view(np.uint64)
-        folded = bits >> np.uint64(32)  # the low bits of a whole number's double are all 0
-        folded ^= bits
-        total = (total * int(_powers()[-1]) + int(folded @ _powers()[: len(bits)])) % _MODULUS
+    return int(_sum_by_powers(frozen(values.view(np.uint64), np.uint64), _powers()))
+
+
+@kernel
+def _sum_by_powers(bits: Any, powers: Any) -> Any:
+    total, factor = np.uint64(0), np.uint64(1)
+    for start in range(0, len(bits), len(powers)):
+        run, own = bits[start : start + len(powers)], np.uint64(0)
+        for i in range(len(run)):
+            own += (run[i] ^ run[i] >> np.uint64(32)) * powers[i]  # the low bits of a whole number's double are all 0
+        total, factor = total + factor * own, factor * powers[-1]
     return total

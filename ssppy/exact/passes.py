@@ -62,7 +62,7 @@ class Passes:
     """The loss of `rows` as an objective. A pass sums in the columns of Z, and its sums are mixed once."""
 
     def __init__(self, model: Model, rows: Rows, with_meat: bool = False, single: bool = False) -> None:
-        basis, self._single = rows.basis, single
+        basis, self.single = rows.basis, single
         self._model, self._mix, self._extra = model, stacked(basis.mix, model.k), partial(_row_sums, model, with_meat)
         self._rows = rows.in_basis(basis.unmixed())
 
@@ -70,7 +70,7 @@ class Passes:
         return mixed(matrix, self._mix)
 
     def __call__(self, coef: np.ndarray) -> Derivatives:
-        at = evaluate(self._model, self._rows, self._mix @ coef, extra=self._extra, single=self._single)
+        at = evaluate(self._model, self._rows, self._mix @ coef, extra=self._extra, single=self.single)
         sums = RowSums._make([*at.extra, at.hessian])
         sums = sums._replace(information=at.hessian) if self._model.canonical else sums
         with np.errstate(all="ignore"):

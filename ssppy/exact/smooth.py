@@ -30,6 +30,7 @@ from ssppy.solvers.newton import Derivatives, Objective, Solution, minimise
 from ssppy.solvers.rows import PairForms, Sample, predictors
 
 _ENOUGH_ROWS = 500  # of each class and level in the sample, for its Hessian to stand for theirs
+_WORTH_A_ROUGH_FIT = 2e7  # rows times squared coefficients; below it a Newton step costs mostly overhead
 
 
 class SmoothFit(NamedTuple):
@@ -66,8 +67,9 @@ def fit_smooth(start: StartSample, cov_type: str, near: np.ndarray | None, check
         found = Search(model, sample, sample).maximum(_rough_fit(start) if near is None else near)
         coef, loss, sums = found.coef, (at := passes(found.coef)).loss, at.extra
     else:
-        own = Solver(model).penalised_fit(sample, _rough_fit(start))
-        passes = Passes(model, rows, meat_in_pass, _is_single_enough(start, own.at.hessian))
+        is_single = _is_single_enough(start, sample.compact_gram)
+        own = Solver(model).penalised_fit(sample.in_single_precision() if is_single else sample, _rough_fit(start))
+        passes = Passes(model, rows, meat_in_pass, is_single and _is_single_enough(start, own.at.hessian))
         found, coef, sums = _fit_by_passes(start, own, passes, meat_in_pass, near, check)
         loss = found.at.loss - found.at.gradient @ found.step / 2
     df = sums.n - len(coef)
@@ -91,7 +93,8 @@ def fit_smooth(start: StartSample, cov_type: str, near: np.ndarray | None, check
 def _rough_fit(start: StartSample) -> np.ndarray:
     """A start for the sample's own fit: that of an eighth of it, where that has enough rows of every kind."""
     sample, rows = start.sample, np.arange(0, len(start.sample), 8)
-    if start.least_rows < _ENOUGH_ROWS or len(rows) < 20 * len(sample.basis) * start.model.k:
+    p = len(sample.basis) * start.model.k
+    if start.least_rows < _ENOUGH_ROWS or len(rows) < 20 * p or len(sample) * p**2 < _WORTH_A_ROUGH_FIT:
         return null_start(start.model, sample)
     return Solver(start.model).pilot(Sample(sample.basis, sample.block.take(rows), sample.observed.at(rows)))
 
@@ -140,6 +143,7 @@ def _fit_by_passes(
         raise FitError(f"The fit did not converge ({model.describe()}): some far rows' means were still moving.")
     if not is_alike:
         return found, found.coef, found.at.extra
+    sample = sample.in_single_precision() if passes.single else sample
     sums, gradient = moved(model, sample, start.weights, found.at.extra, found.coef - found.step, found.coef)
     return found, found.coef + solve(found.at.hessian, gradient - found.flat @ (found.flat.T @ gradient)), sums
 

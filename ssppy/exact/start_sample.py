@@ -9,12 +9,11 @@ from ssppy.exact.response_totals import ResponseTotals, totalling
 from ssppy.formula.dataset import Dataset
 from ssppy.formula.frame import Frame
 from ssppy.formula.level_counts import LevelCounts
-from ssppy.formula.shared_pass import together
 from ssppy.likelihoods.model import Model
 from ssppy.matrix.basis import Basis
 from ssppy.matrix.design import Design
 from ssppy.sampling.deferred_missing_check import MissingCheck
-from ssppy.sampling.survey import PILOT_FLOOR, pilot_chances, survey_steps, surveyed
+from ssppy.sampling.survey import PILOT_FLOOR, pilot_chances, survey, surveyed
 from ssppy.sampling.uniforms import RowUniforms
 from ssppy.solvers.least_squares import without_aliased
 from ssppy.solvers.rows import AllRows, Rows, Sample
@@ -53,9 +52,8 @@ def _share(n_read: int, width: int) -> float:
 
 def draw_start_sample(dataset: Dataset, model: Model, check: MissingCheck) -> StartSample:
     share, size = _share(dataset.source.count_rows(), len(dataset.variables.columns())), _BALANCED_ROWS
-    surveying = survey_steps(dataset.variables, model.survey_classes, size, len(model.classes) != 1, _FIXED, share)
-    found, totals = dataset.fold(*together(surveying, totalling(model)), "Surveying")
-    found.level_counts.require_rows()
+    balanced = len(model.classes) != 1
+    found, totals = survey(dataset, model.survey_classes, size, balanced, _FIXED, share, totalling(model))
     counts, dataset = found.level_counts, dataset.with_missing_only_in(found.level_counts.missing)
     design = Design.from_counts(dataset.variables, counts)
     model, strata = surveyed(model, design, counts)

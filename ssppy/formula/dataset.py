@@ -14,7 +14,8 @@ from ssppy.data.column_types import ColumnType
 from ssppy.data.converted import Converted
 from ssppy.data.dispatch import as_source
 from ssppy.data.extended import Extended
-from ssppy.data.source import Source
+from ssppy.data.source import Source, Wrapper
+from ssppy.data.tables import Table
 from ssppy.data.threads import single_threaded_blas
 from ssppy.errors import DataError, FormulaError, SsppyError
 from ssppy.formula.compiler import Compiler, columns_in
@@ -43,6 +44,13 @@ class Dataset:
     def _stored(self, rows: bool) -> "Dataset | None":
         source = self.source.as_record()
         return None if source is None else Dataset(source, self.variables, self.progress)
+
+    @property
+    def is_in_memory(self) -> bool:
+        source = self.source
+        while isinstance(source, Wrapper):
+            source = source.source
+        return isinstance(source, Table)
 
     def fold(self, work: Callable[[Frame], T], merge: Callable[[T, T], T], label: str = "Reading") -> T:
         """One pass over the usable rows. `Source.fold` says what `work` and `merge` must be."""

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ssppy.compiled import kernel, plain
 from ssppy.data.column_types import is_in_sorted_order
 from ssppy.data.columns import Coded, as_coded, merged_levels
 from ssppy.errors import DataError
@@ -52,7 +53,18 @@ def count_cells(codes: Sequence[np.ndarray], sizes: Sequence[int]) -> np.ndarray
     if list(sizes) == [2, 2]:
         first, second, both = map(np.count_nonzero, (*codes, codes[0] & codes[1]))
         return np.array([[len(codes[0]) - first - second + both, second - both], [first - both, both]])
-    return np.bincount(cell_codes(codes, sizes), minlength=math.prod(sizes)).reshape(sizes)
+    counts = np.zeros(math.prod(sizes), np.int64)
+    _count(plain(cell_codes(codes, sizes), np.int32), counts)
+    return counts.reshape(sizes)
+
+
+@kernel
+def _count(cells: Any, counts: Any) -> None:
+    """Unlike NumPy's bincount, it lets other threads run."""
+    for cell in cells:
+        if not 0 <= cell < len(counts):
+            raise ValueError("A row has no level.")
+        counts[np.uintp(cell)] += 1
 
 
 def discrete_columns(frame: Frame, binary: bool) -> dict[str, Coded]:

@@ -1,11 +1,13 @@
 """Coefficients with their covariance, and which of them are aliased or not estimable."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from ssppy.data.threads import single_threaded_blas
 from ssppy.matrix.basis import Basis, stacked
 from ssppy.matrix.block import as_dense
 from ssppy.records import record
@@ -86,9 +88,11 @@ class Estimate:
     def std_errors_of(self, combinations: Any) -> np.ndarray:
         """Of `combinations` @ `coef`, a few rows at a time, so that their covariance is never built."""
         variances = np.empty(combinations.shape[0])
-        for start in range(0, len(variances), _ROWS_AT_ONCE):
-            rows = _dense_if_full(combinations[start : start + _ROWS_AT_ONCE])
-            variances[start : start + _ROWS_AT_ONCE] = np.einsum("ij,ij->i", rows @ self.cov, as_dense(rows))
+        # After a small product BLAS's threads would spin on, and take a core from the next fit.
+        with single_threaded_blas() if len(self.cov) <= 2 * _ROWS_AT_ONCE else nullcontext():
+            for start in range(0, len(variances), _ROWS_AT_ONCE):
+                rows = _dense_if_full(combinations[start : start + _ROWS_AT_ONCE])
+                variances[start : start + _ROWS_AT_ONCE] = np.einsum("ij,ij->i", rows @ self.cov, as_dense(rows))
         return np.sqrt(np.maximum(variances, 0))
 
     def original_cov(self, cov: np.ndarray | None = None) -> np.ndarray:

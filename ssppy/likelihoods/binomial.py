@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ssppy.compiled import kernel, less, plain
+from ssppy.compiled import frozen, kernel, less, plain
 from ssppy.data.columns import Coded
 from ssppy.errors import DataError
 from ssppy.formula.coercion import is_text, number
@@ -98,9 +98,14 @@ class Binomial(Glm):
         odds, score = np.copysign(eta[0], -1.0), np.empty(eta.shape)
         np.exp(odds, out=odds)
         losses = None if response.weights is None else np.log(1 + odds) + ((eta[0] >= 0) - response.y) * eta[0]
-        loss = _logistic(plain(eta[0]), plain(response.y), odds, score[0])
+        loss = _logistic(plain(eta[0]), frozen(response.y), odds, score[0])
         loss = loss if losses is None else losses @ response.weights
         return loss, score, odds[None, None]
+
+    def score(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
+        if not self.canonical or eta.shape != (1, len(y)):
+            return super().score(eta, y)
+        return self.derivatives(eta, Response(y, None, None), 1)[1]
 
     def _terms(self, eta: np.ndarray, y: np.ndarray) -> RowTerms:
         success, failure = self.link.log_mean(eta), self.link.log_complement(eta)

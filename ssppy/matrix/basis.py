@@ -143,7 +143,7 @@ class Basis:
 
     def _unrotated(self, frame: Frame) -> Block:
         numeric, lookups = self.design.evaluate(frame)
-        codes = {id(cells): plain(cells, np.intp) for cells, _ in lookups}
+        codes = {id(cells): plain(cells, np.int32) for cells, _ in lookups}
         cells = [(codes[id(each)], None if by is None else np.asarray(by, float)) for each, by in lookups]
         for position, centre in self.centres:
             cells[position] = cells[position][0], np.subtract(lookups[position][1], centre, dtype=float)  # type: ignore[arg-type]

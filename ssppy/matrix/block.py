@@ -93,9 +93,12 @@ class Block:
     def _with_lookups(self, product: np.ndarray, on_z: np.ndarray) -> np.ndarray:
         if crossed := self._crossed:
             for values, out in zip(on_z, product):
-                out += crossed.look_up([values[span] for span in self.spans])
-        else:
-            for (codes, multiplier), span in zip(self.cells, self.spans):
+                kernels.add_looked_up(crossed.codes, crossed.table([values[span] for span in self.spans]), out)
+            return product
+        for (codes, multiplier), span in zip(self.cells, self.spans):
+            if multiplier is None and len(product) == 1:
+                kernels.add_looked_up(codes, plain(on_z[0, span]), product[0])
+            else:
                 product += _scaled(on_z[:, span].take(codes, axis=-1, mode="clip"), multiplier)
         return product
 

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ssppy.formula.level_counts import cell_codes
+
 _ROWS_PER_CELL = 8  # with fewer, summing the table costs more than the look-ups that it saves
 
 
@@ -18,19 +20,15 @@ class Crossed(NamedTuple):
     def of(cls, codes: Sequence[np.ndarray], sizes: Sequence[int]) -> "Crossed | None":
         if len(codes) < 2 or math.prod(sizes) * _ROWS_PER_CELL > len(codes[0]):
             return None
-        joint = codes[0].copy()
-        for each, size in zip(codes[1:], sizes[1:]):
-            joint *= size
-            joint += each
-        return cls(joint, tuple(sizes))
+        return cls(cell_codes(codes, sizes), tuple(sizes))
 
     @property
     def size(self) -> int:
         return math.prod(self.sizes)
 
-    def look_up(self, tables: Sequence[np.ndarray]) -> np.ndarray:
-        """Each row's sum of its levels' values, from a table for each factor."""
-        return functools.reduce(np.add.outer, tables).take(self.codes, mode="clip")
+    def table(self, tables: Sequence[np.ndarray]) -> np.ndarray:
+        """Each cell's sum of its levels' values, from a table for each factor."""
+        return functools.reduce(np.add.outer, tables).ravel()
 
     def margin(self, by_cell: np.ndarray, *factors: int) -> np.ndarray:
         """Sums by the levels of `factors`, from an array whose first axis is the cells."""

@@ -206,6 +206,13 @@ def find_largest(addresses: Any, shift: Any, n: int, out: Any) -> None:
 
 
 @kernel
+def add_looked_up(cells: Any, table: Any, out: Any) -> None:
+    """out[i] += table[cells[i]]."""
+    for i in range(len(out)):
+        out[i] += table[np.uintp(cells[i])]
+
+
+@kernel
 def add_by_cell(cells: Any, values: Any, out: Any) -> None:
     """NumPy's bincount, without its search for the largest cell."""
     for i in range(min(len(cells), len(values))):

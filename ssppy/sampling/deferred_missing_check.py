@@ -13,7 +13,6 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ssppy.data.chunk import Chunk
-from ssppy.data.tables import Table
 from ssppy.errors import SsppyError
 from ssppy.formula.dataset import Dataset
 from ssppy.formula.frame import Frame
@@ -75,7 +74,7 @@ def with_deferred_missing_check(method: Callable[[Dataset, MissingCheck], T], da
 def _worth_deferring(dataset: Dataset) -> frozenset[str]:
     """The plain numeric predictors of a large table in memory that are complete in its first rows."""
     variables, source = dataset.variables, dataset.source
-    if not isinstance(getattr(source, "source", source), Table) or source.count_rows() < LEAST_ROWS:
+    if not dataset.is_in_memory or source.count_rows() < LEAST_ROWS:
         return frozenset()
     numeric = frozenset(
         v for v in variables.predictors if variables.shapes[v] == "number" and isinstance(variables.nodes[v], Named)

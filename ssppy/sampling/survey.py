@@ -1,7 +1,8 @@
 """The first pass: it counts levels and classes, and keeps enough rows to draw the pilot from."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -11,8 +12,8 @@ from ssppy.data.chunk import Chunk
 from ssppy.data.columns import Coded
 from ssppy.formula.dataset import Dataset
 from ssppy.formula.frame import Frame, Variables
-from ssppy.formula.level_counts import CLASS, MAX_COLUMNS, LevelCounts, discrete_columns, too_wide
-from ssppy.formula.shared_pass import Fold
+from ssppy.formula.level_counts import CLASS, MAX_COLUMNS, LevelCounts, cell_codes, discrete_columns, too_wide
+from ssppy.formula.shared_pass import NO_FOLD, Fold, together
 from ssppy.likelihoods.model import Model
 from ssppy.matrix.design import Design
 from ssppy.sampling.stage import InclusionProbability, Stage
@@ -21,6 +22,7 @@ from ssppy.sampling.uniforms import LazyUniforms, RowUniforms
 
 PILOT_FLOOR = 10  # expected rows of each class in each level
 _FEW_CLASSES = 8
+_LIKE_SHARE = 0.15  # of all rows, which are counted on to have the classes of any one chunk
 Classify = Callable[[Frame], Coded]
 
 
@@ -50,28 +52,37 @@ class PilotChances:
 
     def select(self, frame: Frame, classes: np.ndarray, uniforms: np.ndarray | LazyUniforms) -> np.ndarray:
         """The rows whose uniform is under their chance. Most are ruled out before any look-up."""
-        if not len(frame):
-            return np.empty(0, int)
+        if not len(frame) or (self.by_class.min() >= 1 and not self.floors_only):
+            return np.arange(len(frame))
         if isinstance(uniforms, np.ndarray):
             return np.flatnonzero(uniforms < self(frame, classes).rate)
-        in_use = (np.where(self.strata.counts[g] > 0, table, 0).max(axis=0) for g, table in self._floors().items())
-        most = np.max([self.by_class, *in_use], axis=0)
-        common = most.min() if len(most) <= _FEW_CLASSES else most.max()
-        possible = uniforms.may_be_under(common)
-        for rarer in np.flatnonzero(most > common).tolist():
-            possible |= (classes == rarer) & uniforms.may_be_under(most[rarer])
+        floors, usual = self._floors(), self.by_class.min()
+        possible = uniforms.may_be_under(usual)
+        floors[()] = np.maximum(floors[()], self.by_class)
+        for group, table in floors.items():
+            raised = np.flatnonzero((table > usual) & (self.strata.counts[group] > 0))
+            if not group and len(raised) <= _FEW_CLASSES:
+                for rarer in raised.tolist():
+                    possible |= (classes == rarer) & uniforms.may_be_under(table[0, rarer])
+            elif raised.size:
+                cells = cell_codes([self.strata.cells(frame, group), classes], table.shape) if group else classes
+                possible |= uniforms.may_be_under_own(table.ravel(), cells)
         rows = np.flatnonzero(possible)
         return uniforms.under(self._of_rows(frame, classes, rows), rows)
 
 
 @dataclass(frozen=True)
 class Survey:
-    """Counts only grow as rows are read, so chances only fall: the rows kept so far include the pilot."""
+    """Counts only grow as rows are read, so chances only fall: the rows kept so far include the pilot.
+
+    A chunk also counts on the other chunks to have some of its classes' rows, which spares copying most of its own.
+    """
 
     level_counts: LevelCounts
     chunks: list[Chunk]
     uniforms: np.ndarray
     last_pruned: int = 0
+    rarest: Counter[Hashable] = field(default_factory=Counter)  # by class, 1 over the least chance in any chunk
 
     def pilot(self, dataset: Dataset, chances: PilotChances, class_of: Callable[[Frame], np.ndarray]) -> Stage:
         frame = dataset.frame(Chunk.concatenate(self.chunks))
@@ -92,21 +103,42 @@ def pilot_chances(
     return PilotChances(strata, np.maximum(by_class, share))
 
 
-def survey(dataset: Dataset, classify: Classify, size: float, balanced: bool, uniforms: RowUniforms) -> Survey:
-    """Keep what any pilot of `size` rows could need, whether or not it is `balanced` over two or more classes."""
-    found = dataset.fold(*survey_steps(dataset.variables, classify, size, balanced, uniforms), "Surveying")
-    found.level_counts.require_rows()
-    return found
+def survey(
+    dataset: Dataset,
+    classify: Classify,
+    size: float,
+    balanced: bool,
+    uniforms: RowUniforms,
+    share: float = 0.0,
+    shared: Fold = NO_FOLD,
+) -> tuple[Survey, Any]:
+    """Keep what any pilot of `size` rows could need, whether or not it is `balanced` over two or more classes.
+
+    It also returns the result of a fold that has `shared` the pass. Where a class has all its rows in a small part of
+    a table in memory, the pass is made twice.
+    """
+    for n_read in (dataset.source.count_rows() if dataset.is_in_memory else 0, 0):
+        surveying = survey_steps(dataset.variables, classify, size, balanced, uniforms, share, n_read)
+        found, result = dataset.fold(*together(surveying, shared), "Surveying")
+        found.level_counts.require_rows()
+        if found.rarest <= _rarity(found.level_counts, _highest_chances(size, balanced, share, found.level_counts)):
+            break
+    return found, result
 
 
 def survey_steps(
-    variables: Variables, classify: Classify, size: float, balanced: bool, uniforms: RowUniforms, share: float = 0.0
+    variables: Variables,
+    classify: Classify,
+    size: float,
+    balanced: bool,
+    uniforms: RowUniforms,
+    share: float = 0.0,
+    n_read: int = 0,
 ) -> Fold:
-    """The survey as a fold, which can share its pass with others."""
+    """The survey as a fold. Given `n_read`, the rows of all chunks, its result may lack some of the pilot's."""
     chances = partial(_highest_chances, size, balanced, share)
-    return Fold(
-        partial(_survey_frame, classify, chances, uniforms), partial(_merge, variables, classify, chances, share)
-    )
+    work = partial(_survey_frame, classify, chances, uniforms, n_read)
+    return Fold(work, partial(_merge, variables, classify, chances, share))
 
 
 def surveyed(model: Model, design: Design, level_counts: LevelCounts) -> tuple[Any, Strata]:
@@ -122,18 +154,27 @@ def surveyed(model: Model, design: Design, level_counts: LevelCounts) -> tuple[A
     return model, Strata.of(level_counts, class_map)
 
 
-def _highest_chances(size: float, balanced: bool, share: float, level_counts: LevelCounts) -> PilotChances:
-    return pilot_chances(Strata.of(level_counts), size, balanced, least_classes=2, share=share)
+def _rarity(level_counts: LevelCounts, chances: PilotChances) -> Counter[Hashable]:
+    by_class = zip(level_counts.axes[CLASS].levels, level_counts.counts[()].tolist(), chances.by_class.tolist())
+    return Counter({level: 1 / max(chance, 1e-300) for level, count, chance in by_class if count})
+
+
+def _highest_chances(
+    size: float, balanced: bool, share: float, level_counts: LevelCounts, growth: float = 1.0
+) -> PilotChances:
+    """If all rows have at least `growth` times these counts of each class."""
+    return pilot_chances(Strata.of(level_counts), size / growth, balanced, least_classes=2, share=share)
 
 
 def _survey_frame(
-    classify: Classify, chances: Callable[[LevelCounts], PilotChances], uniforms: RowUniforms, frame: Frame
+    classify: Classify, chances: Callable[..., PilotChances], uniforms: RowUniforms, n_read: int, frame: Frame
 ) -> Survey:
-    classes = classify(frame)
+    classes, growth = classify(frame), max(_LIKE_SHARE * n_read / max(len(frame.chunk), 1), 1)
     level_counts = LevelCounts.of(frame, discrete_columns(frame, binary=True) | {CLASS: classes})
     drawn = uniforms.lazily(frame)
-    kept = chances(level_counts).select(frame, classes.codes, drawn)
-    return Survey(level_counts, [frame.take(kept)], drawn[kept], len(kept))
+    own = chances(level_counts, growth)
+    kept = own.select(frame, classes.codes, drawn)
+    return Survey(level_counts, [frame.take(kept)], drawn[kept], len(kept), _rarity(level_counts, own))
 
 
 def _merge(
@@ -145,7 +186,8 @@ def _merge(
     right: Survey,
 ) -> Survey:
     uniforms = np.concatenate([left.uniforms, right.uniforms])
-    merged = Survey(left.level_counts.merge(right.level_counts), left.chunks + right.chunks, uniforms, left.last_pruned)
+    level_counts, chunks = left.level_counts.merge(right.level_counts), left.chunks + right.chunks
+    merged = Survey(level_counts, chunks, uniforms, left.last_pruned, left.rarest | right.rarest)
     if len(uniforms) < max(3 * merged.last_pruned, 3 * share * merged.level_counts.n, 20_000):
         return merged
     frame = Frame(variables, Chunk.concatenate(merged.chunks), checked=())

@@ -56,6 +56,11 @@ class LazyUniforms:
     def may_be_under(self, chance: float) -> np.ndarray:
         return self.leading <= int(min(chance * _STEPS, _STEPS - 1))
 
+    def may_be_under_own(self, chances: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        """For each row, by the chance of its cell."""
+        limits = np.minimum(chances * _STEPS, _STEPS - 1).astype(np.uint16)
+        return self.leading <= limits.take(cells, mode="clip")
+
     def under(self, values: np.ndarray, rows: np.ndarray | None = None, scale: float = 1.0) -> np.ndarray:
         """Those of `rows`, or of all, whose uniform is under `scale` times their value."""
         near = np.flatnonzero((self.leading if rows is None else self.leading[rows]) < values * (scale * _STEPS))

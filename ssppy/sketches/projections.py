@@ -71,7 +71,7 @@ def count_sketch(rows: ChunkRows, stream: RowUniforms, size: int) -> tuple[np.nd
     cancel in buckets by chance, but in that sum only if they are collinear in the data.
     """
     check_weights, signs, counts = plain(rows.uniforms(stream)[:, 0]), np.empty(rows.n), np.zeros(size, np.int64)
-    _place(check_weights, buckets := np.empty(rows.n, np.int64), signs, counts)
+    _place(check_weights, buckets := np.empty(rows.n, np.int32), signs, counts)
     check_weights, signs = rows.scaled(check_weights), rows.scaled(signs)
     columns = NumericColumns(rows.numbers, np.zeros(len(rows.numbers)), rows.n)
     sums, start = np.zeros((rows.width, size + 1)), columns.width

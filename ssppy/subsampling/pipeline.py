@@ -115,7 +115,7 @@ def survey_population(
     It takes one pass, or two if the default size turns out to be very large.
     """
     size = _ROWS_KEPT_FOR_DEFAULT_PILOT if n_plt is None else n_plt
-    found = survey(dataset, model.survey_classes, size, balanced, uniforms)
+    found, _ = survey(dataset, model.survey_classes, size, balanced, uniforms)
     population = Population.of(dataset, found, model, solver_type)
     if n_plt is None and (needed := default_n_plt(population.n_coefficients)) > size:
         return survey_population(population.dataset, model, needed, balanced, uniforms, solver_type)

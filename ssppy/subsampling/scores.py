@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
+from ssppy.compiled import kernel, plain
 from ssppy.formula.frame import Frame
 from ssppy.likelihoods.model import Model, Response
 from ssppy.matrix.basis import Basis
@@ -41,10 +43,8 @@ class RowScores:
             with np.errstate(all="ignore"):
                 for block in self.basis.blocks(frame):
                     part = observed.at(block.rows)
-                    # fmin also caps a row that the pilot gives no valid mean.
-                    own = np.fmin(part.weighted(self.measure(block, part)), self.cap, out=scores[block.rows])
-                    own *= self.slope
-                    own += self.floor
+                    values = plain(part.weighted(self.measure(block, part)))
+                    _capped_line(values, float(self.cap), float(self.slope), float(self.floor), scores[block.rows])
         if self.keeps_events:
             scores[np.flatnonzero(observed.y > 0)] = np.inf
         return scores
@@ -60,3 +60,10 @@ class RowScores:
         # Rows that will be drawn for certain count toward the mean only up to the score that makes them certain.
         mean = np.average(np.minimum(raw, min(cap, 1 / solve_scale(raw, size, weights) or cap)), weights=weights)
         return replace(self, cap=cap, slope=(1 - alpha) / mean, floor=max(alpha, _LEAST), mean_weight=mean_weight)
+
+
+@kernel
+def _capped_line(values: Any, cap: float, slope: float, floor: float, out: Any) -> None:
+    """NaN, from a row that the pilot gives no valid mean, is capped too."""
+    for i in range(len(values)):
+        out[i] = (values[i] if values[i] < cap else cap) * slope + floor
