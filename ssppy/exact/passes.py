@@ -1,7 +1,6 @@
 """A pass over all rows as an objective for Newton's method, with the sums that a covariance needs."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,12 +9,11 @@ import numpy as np
 from ssppy.inference.leverage import largest_curvature
 from ssppy.inference.sandwich import meat
 from ssppy.likelihoods.model import Model, Response
-from ssppy.likelihoods.pairwise import each_times, outer
 from ssppy.matrix.basis import stacked
 from ssppy.matrix.block import Block, mixed
 from ssppy.solvers.newton import Derivatives
 from ssppy.solvers.objective import BlockTerms, evaluate
-from ssppy.solvers.rows import Rows, Sample, compact_stacked_gram, stacked_gradient
+from ssppy.solvers.rows import Rows, compact_stacked_gram
 
 
 @dataclass(frozen=True)
@@ -81,31 +79,3 @@ class Passes:
         """A cheaper pass, for the loss and the gradient alone."""
         at = evaluate(self._model, self._rows, self._mix @ coef, order=1)
         return known._replace(loss=at.loss, gradient=self._mix.T @ at.gradient)
-
-
-def moved(
-    model: Model, sample: Sample, weights: np.ndarray, sums: RowSums, start: np.ndarray, end: np.ndarray
-) -> tuple[RowSums, np.ndarray]:
-    """The `sums` of all rows at `start`, plus the sample's estimate of their change on the way to `end`.
-
-    It also returns the part of the gradient's change that is not linear. `weights` are the sampling weights.
-    """
-    response = sample.observed
-    block, etas = replace(sample.block, mix=None), [sample.eta(start), sample.eta(end)]
-    scores, curvatures = zip(*(model.derivatives(eta, response, 2)[1:] for eta in etas))
-
-    def change(values: Sequence[np.ndarray]) -> Any:
-        return compact_stacked_gram(block, response.weighted(values[1] - values[0]))
-
-    hessian = information = sums.hessian + change(curvatures)
-    expected = list(map(model.curvature, etas)) if model.has_dispersion or not model.canonical else []
-    if not model.canonical:
-        information = sums.information + change(expected)
-    pearson, inner = sums.pearson, sums.meat
-    if model.has_dispersion:
-        pearson += np.nansum(response.weighted(scores[1] ** 2 / expected[1][0] - scores[0] ** 2 / expected[0][0]))
-    if np.ndim(inner):
-        inner = inner + change([outer(each * (sample.weights / weights), each) for each in scores])
-    bent = scores[1] - scores[0] + each_times(curvatures[0], etas[1] - etas[0])
-    sums = sums._replace(pearson=pearson, information=information, meat=inner, hessian=hessian)
-    return sums, stacked_gradient(sample.block, response.weighted(bent))

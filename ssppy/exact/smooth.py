@@ -13,7 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ssppy.errors import FitError
-from ssppy.exact.passes import Passes, RowSums, moved
+from ssppy.exact.last_step import last_step
+from ssppy.exact.passes import Passes, RowSums
 from ssppy.exact.pooled_meat import POOLED, pooled_meat
 from ssppy.exact.start_sample import StartSample
 from ssppy.inference.estimate import Estimate, covariance
@@ -30,6 +31,7 @@ from ssppy.solvers.newton import Derivatives, Objective, Solution, minimise
 from ssppy.solvers.rows import PairForms, Sample, predictors
 
 _ENOUGH_ROWS = 500  # of each class and level in the sample, for its Hessian to stand for theirs
+_MARGIN = 4.0  # standard deviations of the last step's error that must be within the precision
 _WORTH_A_ROUGH_FIT = 2e7  # rows times squared coefficients; below it a Newton step costs mostly overhead
 
 
@@ -104,15 +106,19 @@ def _is_single_enough(start: StartSample, hessian: np.ndarray) -> bool:
     block, n = start.sample.block, start.counts.n
     if block.cells or not start.spans or _precision(n) < 1e-4 or np.isfinite(start.model.bounds).any():
         return False
-    shares = 1 / (np.diag(inverse(hessian)) * np.diag(hessian))
-    return bool(shares.min() > 0.01 and block.largest().min() > 1e-6 and np.diag(hessian).min() > 1e-8 * n)
+    return bool(_least_share(hessian) > 0.01 and block.largest().min() > 1e-6 and np.diag(hessian).min() > 1e-8 * n)
+
+
+def _least_share(matrix: np.ndarray) -> float:
+    """Of a column's squared length that the other columns leave unexplained."""
+    return float(np.min(1 / (np.diag(inverse(matrix)) * np.diag(matrix))))
 
 
 @np.errstate(all="ignore")
 def _fit_by_passes(
     start: StartSample, own: Solution, passes: Passes, with_meat: bool, near: np.ndarray | None, check: MissingCheck
 ) -> tuple[Maximum, np.ndarray, RowSums]:
-    """The maximum as of the last pass, then the coefficients and sums as corrected by `moved`."""
+    """The maximum as of the last pass, then the coefficients and sums as corrected by `last_step`."""
     model, sample, precision = start.model, start.sample, _precision(start.counts.n)
     unit = 1.0 if np.isfinite(model.longest_move) else np.abs(sample.eta(own.coef)).mean()
     # The sample tracks the effect of a move in the predictors to about 1 / sqrt(its rows).
@@ -126,26 +132,32 @@ def _fit_by_passes(
         if start.spans and start.least_rows >= _ENOUGH_ROWS and not flat.size:
             near = _approach(start, _checked(check, partial(passes.with_hessian_of, at)), near, tolerance)
     search = Search(model, start.rows, sample, _checked(check, passes))
+    quick = sample.in_single_precision() if passes.single else sample
     for _ in range(20):
         found = search.maximum(near, tolerance, flat)
+        (coef, at_all, step, flat), near = found[:4], found.coef
+        summed = [at_all.hessian, passes.mixed(at_all.extra.meat)] if with_meat else [at_all.hessian]
+        if passes.single and not min(map(_least_share, summed)) > 0.005:  # rows that the sample lacks make it so
+            passes.single = False
+            continue
+        if at_all.gradient @ step < 1e-16 * at_all.unit:  # rounding, which a far enough row would magnify
+            return found, coef, at_all.extra
+        if _unseen_move(model, sample, found) > precision * unit * (0.7 if with_meat or model.has_dispersion else 2):
+            continue
         # Far rows that the sample lacks make its Hessian, and so its estimates of change, unlike those of all rows.
-        ratios = found.at.hessian.diagonal() / at.hessian.diagonal()
-        is_alike = not found.on_edge and (start.least_rows < _ENOUGH_ROWS or np.all(np.abs(ratios - 1) < 0.3))
-        # Nor does it track the move of such rows, so that must be negligible as it is.
-        unseen = _unseen_move(model, sample, found)
-        seen = np.abs(predictors(sample.block, found.step)).max()
-        if seen <= (allowed if is_alike else precision * unit) and unseen <= 2 * precision * unit:
-            break
-        if found.at.gradient @ found.step < 1e-16 * found.at.unit:  # rounding, which a far enough row magnifies
-            break
-        near, flat = found.coef, found.flat
-    else:
-        raise FitError(f"The fit did not converge ({model.describe()}): some far rows' means were still moving.")
-    if not is_alike:
-        return found, found.coef, found.at.extra
-    sample = sample.in_single_precision() if passes.single else sample
-    sums, gradient = moved(model, sample, start.weights, found.at.extra, found.coef - found.step, found.coef)
-    return found, found.coef + solve(found.at.hessian, gradient - found.flat @ (found.flat.T @ gradient)), sums
+        if not found.on_edge and (start.least_rows < _ENOUGH_ROWS or _is_alike(at_all.hessian, at.hessian)):
+            last = last_step(model, quick, start.weights, at_all.extra, coef - step, coef)
+            if _MARGIN * max(last.se_error, last.coef_error / 10) <= precision:
+                return found, coef + solve(at_all.hessian, last.gradient - flat @ (flat.T @ last.gradient)), last.sums
+        if np.abs(predictors(sample.block, step)).max() <= precision * unit / 3:
+            return found, coef, at_all.extra
+    raise FitError(f"The fit did not converge ({model.describe()}): some far rows' means were still moving.")
+
+
+def _is_alike(hessian: np.ndarray, sampled: np.ndarray) -> bool:
+    """Whether the diagonals agree, and also what earlier columns leave of them."""
+    own, others = (np.append(each.diagonal(), DampedInverse(each).pivots()) for each in (hessian, sampled))
+    return bool(np.all(np.abs(own / others - 1) < 0.3))
 
 
 def _unseen_move(model: Model, sample: Sample, found: Maximum) -> float:

@@ -19,7 +19,7 @@ from ssppy.solvers.least_squares import without_aliased
 from ssppy.solvers.rows import AllRows, Rows, Sample
 
 _HELD_WHOLE = 40_000  # rows
-_BALANCED_ROWS = 4000  # shared equally by the response's classes, beside a uniform sample
+_BALANCED_ROWS = 4000  # at least; shared equally by the response's classes, beside a uniform sample
 _LEAST_ROWS, _MOST_CELLS = 20_000, 8_000_000
 _FIXED = RowUniforms((0,))  # a fixed seed: the converged fit does not depend on the sample
 
@@ -51,7 +51,9 @@ def _share(n_read: int, width: int) -> float:
 
 
 def draw_start_sample(dataset: Dataset, model: Model, check: MissingCheck) -> StartSample:
-    share, size = _share(dataset.source.count_rows(), len(dataset.variables.columns())), _BALANCED_ROWS
+    n_read = dataset.source.count_rows()
+    share = _share(n_read, len(dataset.variables.columns()))
+    size = max(_BALANCED_ROWS, share * n_read / 10)
     balanced = len(model.classes) != 1
     found, totals = survey(dataset, model.survey_classes, size, balanced, _FIXED, share, totalling(model))
     counts, dataset = found.level_counts, dataset.with_missing_only_in(found.level_counts.missing)

@@ -117,6 +117,12 @@ class Block:
         on_z = (np.hstack([numeric_sums, *sums]) if sums else numeric_sums).T
         return on_z if self.mix is None else self.mix.T @ on_z
 
+    def sums_of_powers(self, weights: np.ndarray, power: int) -> np.ndarray:
+        """For each column of Z, the weighted sum of its squares, or of its fourth powers."""
+        cells = [(codes, None if by is None else by**power) for codes, by in self.cells]
+        by_lookup = (_sums(each, span, weights) for each, span in zip(cells, self.spans))
+        return np.concatenate([self.numeric.sums_of_powers(weights, power), *by_lookup])
+
     def gram(self, weights: np.ndarray | None = None) -> np.ndarray:
         """W.T @ diag(weights) @ W."""
         return as_dense(self.compact_gram(weights))

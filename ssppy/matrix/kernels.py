@@ -65,6 +65,17 @@ def add_sums(addresses: Any, shift: Any, values: Any, out: Any) -> None:
 
 
 @kernel
+def sum_powers(addresses: Any, shift: Any, weights: Any, is_fourth: bool, out: Any) -> None:
+    """out[j] = sum of w x[j]², or of w x[j]⁴."""
+    for j in range(len(out)):
+        column, by, total = carray(doubles_at(addresses[j]), len(weights)), shift[j], 0.0
+        for i in range(len(weights)):
+            square = less(column[i], by) ** 2
+            total += weights[i] * square * (square if is_fourth else 1.0)
+        out[j] = total
+
+
+@kernel
 def _load(addresses: Any, shift: Any, start: int, n: int, tile: Any) -> None:
     for j in range(len(addresses)):
         column, by, out = carray(doubles_at(addresses[j] + 8 * start), n), shift[j], tile[j]

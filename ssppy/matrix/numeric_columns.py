@@ -123,6 +123,12 @@ class NumericColumns:
         kernels.add_sums(self._addresses, self._shift, self._per_row(values), out)
         return np.column_stack([values.sum(axis=1), out[:, : self.width - 1]])
 
+    def sums_of_powers(self, weights: np.ndarray, power: int) -> np.ndarray:
+        """Each column's weighted sum of its squares, or of its fourth powers."""
+        out = np.full(self.width, weights.sum())
+        kernels.sum_powers(self._addresses, self._shift, self._per_row(weights), power == 4, out[1:])
+        return out
+
     @property
     def _uses_blas(self) -> bool:
         return self.width > _MOST_COLUMNS and self._precision is float
