@@ -1,6 +1,5 @@
 """The binomial family."""
 
-import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,11 +7,11 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ssppy.compiled import frozen, kernel, less, plain
 from ssppy.data.columns import Coded
 from ssppy.errors import DataError
 from ssppy.formula.coercion import is_text, number
 from ssppy.formula.frame import Frame
+from ssppy.likelihoods.canonical import LOGISTIC
 from ssppy.likelihoods.glm import Glm, RowTerms
 from ssppy.likelihoods.model import Model, Response
 from ssppy.records import record
@@ -45,6 +44,10 @@ class Binomial(Glm):
     @property
     def canonical(self) -> bool:
         return self.link.name == "logit"
+
+    @property
+    def canonical_family(self) -> int:
+        return LOGISTIC if self.canonical else 0
 
     @property
     def _mean_range(self) -> tuple[float, float]:
@@ -92,20 +95,8 @@ class Binomial(Glm):
     def _saturated_loss(self, y: np.ndarray) -> np.ndarray:
         return special.entr(y) + special.entr(1 - y)
 
-    def derivatives(self, eta: np.ndarray, response: Response, order: int) -> tuple[float, np.ndarray, np.ndarray]:
-        if not self.canonical:
-            return super().derivatives(eta, response, order)
-        odds, score = np.copysign(eta[0], -1.0), np.empty(eta.shape)
-        np.exp(odds, out=odds)
-        losses = None if response.weights is None else np.log(1 + odds) + ((eta[0] >= 0) - response.y) * eta[0]
-        loss = _logistic(plain(eta[0]), frozen(response.y), odds, score[0])
-        loss = loss if losses is None else losses @ response.weights
-        return loss, score, odds[None, None]
-
-    def score(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
-        if not self.canonical or eta.shape != (1, len(y)):
-            return super().score(eta, y)
-        return self.derivatives(eta, Response(y, None, None), 1)[1]
+    def _canonical_losses(self, eta: np.ndarray, y: np.ndarray, curvature: np.ndarray) -> np.ndarray:
+        return np.log(1 + np.exp(-np.abs(eta))) + ((eta >= 0) - y) * eta
 
     def _terms(self, eta: np.ndarray, y: np.ndarray) -> RowTerms:
         success, failure = self.link.log_mean(eta), self.link.log_complement(eta)
@@ -114,22 +105,3 @@ class Binomial(Glm):
 
     def _statsmodels_family(self, families: Any, link: Any) -> Any:
         return families.Binomial(link, check_link=False)
-
-
-@kernel
-def _logistic(eta: Any, y: Any, odds: Any, score: Any) -> float:
-    """The unweighted loss. `odds` is exp(-|eta|), exact in both tails; it is overwritten with the curvature."""
-    loss = 0.0
-    for start in range(0, len(eta), 512):
-        run = slice(start, start + 512)
-        own_eta, own_y, own_odds, own_score = eta[run], y[run], odds[run], score[run]
-        product, missed_total = 1.0, 0.0  # one logarithm serves the run: its product is at most 2^512
-        for i in range(len(own_eta)):
-            total, missed = 1 + own_odds[i], (1.0 if own_eta[i] >= 0 else 0.0) - own_y[i]
-            likelier = 1 / total
-            rarer = own_odds[i] * likelier
-            product *= total
-            missed_total += missed * own_eta[i]
-            own_score[i], own_odds[i] = less(rarer if own_eta[i] >= 0 else -rarer, missed), rarer * likelier
-        loss += math.log(product) + missed_total
-    return loss

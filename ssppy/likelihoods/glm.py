@@ -10,6 +10,7 @@ from scipy import special
 
 from ssppy.errors import DataError
 from ssppy.formula.frame import Frame
+from ssppy.likelihoods.canonical import POISSON, canonical_terms
 from ssppy.likelihoods.links import Link, LogLink, PowerLink, to_statsmodels
 from ssppy.likelihoods.model import Model, Response
 from ssppy.records import record
@@ -112,7 +113,19 @@ class Glm(Model):
     def mean(self, eta: np.ndarray) -> np.ndarray:
         return self.link.mean(eta)
 
+    def _is_compiled(self, eta: np.ndarray, y: np.ndarray) -> bool:
+        return bool(self.canonical_family) and eta.shape == (1, len(y))
+
+    def _canonical_losses(self, eta: np.ndarray, y: np.ndarray, curvature: np.ndarray) -> np.ndarray:
+        """Each row's loss, which the compiled loop only sums."""
+        raise NotImplementedError
+
     def derivatives(self, eta: np.ndarray, response: Response, order: int) -> tuple[float, np.ndarray, np.ndarray]:
+        if self._is_compiled(eta, response.y):
+            loss, scores, curvature = canonical_terms(self.canonical_family, eta, response.y)
+            if response.weights is not None:
+                loss = self._canonical_losses(eta[0], response.y, curvature[0, 0]) @ response.weights
+            return loss, scores, curvature
         terms, (low, high) = self._terms(eta, response.y), self.bounds
         outside = (low > -np.inf and eta.min(initial=high) < low) or (high < np.inf and eta.max(initial=low) > high)
         return np.inf if outside else response.weighted(terms.loss).sum(), terms.score, terms.observed[None]
@@ -128,6 +141,8 @@ class Glm(Model):
         return 0.0
 
     def score(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
+        if self._is_compiled(eta, y):
+            return canonical_terms(self.canonical_family, eta, y)[1]
         return y - self.mean(eta) if self.canonical else self._terms(eta, y).score
 
     def curvature(self, eta: np.ndarray) -> np.ndarray:
@@ -225,6 +240,13 @@ class Tweedie(Glm):
     @property
     def canonical(self) -> bool:
         return self.power == 1 and self.link == LogLink()
+
+    @property
+    def canonical_family(self) -> int:
+        return POISSON if self.canonical else 0
+
+    def _canonical_losses(self, eta: np.ndarray, y: np.ndarray, curvature: np.ndarray) -> np.ndarray:
+        return curvature - y * eta
 
     @property
     def _takes_zero(self) -> bool:

@@ -62,6 +62,11 @@ class Model:
         return False
 
     @property
+    def canonical_family(self) -> int:
+        """Its number in `likelihoods.canonical`, or 0 if that lacks it."""
+        return 0
+
+    @property
     def is_linear(self) -> bool:
         """Whether least squares maximises the likelihood."""
         return False

@@ -77,20 +77,22 @@ class Block:
 
     def times(self, coef: np.ndarray) -> np.ndarray:
         """W @ coef. For a matrix of coefficients, the result has a row for each of its columns."""
-        on_z = self._on_z(coef)
-        product = self._with_lookups(self.numeric.times(on_z[:, : self.numeric.width]), on_z)
+        on_z = self.on_z(coef)
+        product = self.add_lookups(self.numeric.times(on_z[:, : self.numeric.width]), on_z)
         return product if coef.ndim == 2 else product[0]
 
     def times_and_squares(self, coef: np.ndarray, of_squares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`times` for a matrix, and `of_squares` @ the squares of Z's ones and numeric columns, in one reading."""
-        on_z = self._on_z(coef)
+        on_z = self.on_z(coef)
         both = self.numeric.times(np.vstack([on_z[:, : self.numeric.width], of_squares]), n_squared=1)
-        return self._with_lookups(both[:-1], on_z), both[-1]
+        return self.add_lookups(both[:-1], on_z), both[-1]
 
-    def _on_z(self, coef: np.ndarray) -> np.ndarray:
+    def on_z(self, coef: np.ndarray) -> np.ndarray:
+        """The coefficients of Z, a row for each column of `coef`."""
         return np.atleast_2d((coef if self.mix is None else self.mix @ coef).T)
 
-    def _with_lookups(self, product: np.ndarray, on_z: np.ndarray) -> np.ndarray:
+    def add_lookups(self, product: np.ndarray, on_z: np.ndarray) -> np.ndarray:
+        """Add the factors' part of `times` to `product`, and return it."""
         if crossed := self._crossed:
             for values, out in zip(on_z, product):
                 kernels.add_looked_up(crossed.codes, crossed.table([values[span] for span in self.spans]), out)
@@ -105,10 +107,11 @@ class Block:
     def transposed_times(self, values: np.ndarray) -> np.ndarray:
         """W.T @ values, or W.T @ values.T for several rows of values."""
         each = np.atleast_2d(values)
-        product = self._with_lookup_sums(self.numeric.sums(each), each)
+        product = self.with_lookup_sums(self.numeric.sums(each), each)
         return product if values.ndim == 2 else product[:, 0]
 
-    def _with_lookup_sums(self, numeric_sums: np.ndarray, each: np.ndarray) -> np.ndarray:
+    def with_lookup_sums(self, numeric_sums: np.ndarray, each: np.ndarray) -> np.ndarray:
+        """`transposed_times` for a matrix, given the numeric columns' part."""
         if crossed := self._crossed:
             by_cell = [_sums((crossed.codes, None), slice(0, crossed.size), row) for row in each]
             sums = [[crossed.margin(table, a) for table in by_cell] for a in range(len(self.cells))]
@@ -134,8 +137,11 @@ class Block:
 
     def moments(self, weights: np.ndarray, values: np.ndarray) -> Moments:
         """`compact_gram` and `transposed_times`, in one reading. `largest` and `cubes` are by column of Z."""
-        gram, sums, largest, cubes = self.numeric.moments(weights, values)
-        gram, sums = self._with_lookup_products(gram, weights), self._with_lookup_sums(sums[None], values[None])[:, 0]
+        return self.with_lookup_moments(self.numeric.moments(weights, values), weights, values)
+
+    def with_lookup_moments(self, numeric: Moments, weights: np.ndarray, values: np.ndarray) -> Moments:
+        gram, sums, largest, cubes = numeric
+        gram, sums = self._with_lookup_products(gram, weights), self.with_lookup_sums(sums[None], values[None])[:, 0]
         if not self.cells:
             return Moments(gram, sums, largest, cubes)
         tops = self._largest_of_lookups()

@@ -18,8 +18,18 @@ class Moments(NamedTuple):
 
     gram: Any  # the sums of w x x'
     sums: np.ndarray  # of v x
-    largest: np.ndarray  # each column's largest |x|
-    cubes: np.ndarray  # each column's sum of |w x³|; infinite where it is not known
+    largest: np.ndarray = np.empty(0)  # each column's largest |x|
+    cubes: np.ndarray = np.empty(0)  # each column's sum of |w x³|; infinite where it is not known
+
+
+class Accumulator(NamedTuple):
+    """The arguments of `kernels.add_moments` that are not by row."""
+
+    addresses: np.ndarray
+    shift: np.ndarray
+    tile: np.ndarray
+    sums: np.ndarray
+    largest: np.ndarray
 
 
 @lru_cache(8)
@@ -80,7 +90,7 @@ class NumericColumns:
     def take(self, rows: np.ndarray) -> "NumericColumns":
         return self.of_matrix(self.dense.take(rows, axis=1) if "dense" in vars(self) else self._copied(rows, len(rows)))
 
-    def _padded(self, by_column: np.ndarray) -> np.ndarray:
+    def padded(self, by_column: np.ndarray) -> np.ndarray:
         """Without the first entry of the last axis, and with zeros for the padding."""
         padded = np.zeros((*by_column.shape[:-1], len(self._addresses)))
         padded[..., : self.width - 1] = by_column[..., 1:]
@@ -98,10 +108,10 @@ class NumericColumns:
         cells = np.empty(shape[0] * shape[1] + line, dtype)
         return cells[-cells.__array_interface__["data"][0] % 64 // size :][: shape[0] * shape[1]].reshape(shape)
 
-    def in_single_precision(self) -> "NumericColumns":
-        """The same columns, whose cross products have six digits and take half the time."""
+    def in_precision(self, precision: Any) -> "NumericColumns":
+        """The same columns. As np.float32, their cross products have six digits and take half the time."""
         columns = self.run(0, self.n)
-        columns._precision = np.float32
+        columns._precision = precision
         return columns
 
     def times(self, coef: np.ndarray, n_squared: int = 0) -> np.ndarray:
@@ -112,7 +122,7 @@ class NumericColumns:
             return np.vstack([product, self.times(coef[n_plain:], n_squared)]) if n_squared else product
         out = np.empty((len(coef), self.n))
         out[:] = coef[:, :1]
-        kernels.add_products(self._addresses, self._shift, self._padded(coef), n_plain, out)
+        kernels.add_products(self._addresses, self._shift, self.padded(coef), n_plain, out)
         return out
 
     def sums(self, values: np.ndarray) -> np.ndarray:
@@ -130,27 +140,35 @@ class NumericColumns:
         return out
 
     @property
-    def _uses_blas(self) -> bool:
+    def uses_blas(self) -> bool:
         return self.width > _MOST_COLUMNS and self._precision is float
 
     def gram(self, weights: np.ndarray) -> np.ndarray:
-        if not self._uses_blas:
+        if not self.uses_blas:
             return self.moments(weights, weights).gram
         # BLAS halves the work for a matrix with itself.
         rooted = self.dense * np.sqrt(weights) if weights.min(initial=0) >= 0 else None
         return (self.dense * weights) @ self.dense.T if rooted is None else rooted @ rooted.T
 
     def moments(self, weights: np.ndarray, values: np.ndarray) -> Moments:
-        if self._uses_blas:
+        if self.uses_blas:
             return Moments(self.gram(weights), self.sums(values[None])[0], self.largest(), np.full(self.width, np.inf))
-        p, own, per_row = len(self._addresses), slice(self.width), (self._per_row(weights), self._per_row(values))
-        for precision in dict.fromkeys([self._precision, float]):  # in double precision if single overflows
-            out, largest, tile = np.zeros((3 + p, p)), np.zeros(1 + p), self._tile(precision)
-            kernels.add_moments(self._addresses, self._shift, *per_row, tile, out, largest[1:].view(np.int64))
-            if np.isfinite(out[3:].trace()):
-                break
-        whole, total, largest[0] = np.zeros((3 + p, 1 + p)), weights.sum(), 1.0
-        whole[:3, 0], whole[:, 1:] = (total if values is weights else values.sum(), total, total), out
+        out, per_row = self.accumulator(), (self._per_row(weights), self._per_row(values))
+        kernels.add_moments(*out[:2], *per_row, *out[2:])
+        return self.accumulated(out, weights, values)
+
+    def accumulator(self) -> Accumulator:
+        p = len(self._addresses)
+        sums, largest = np.zeros((3 + p, p)), np.zeros(p, np.int64)
+        return Accumulator(self._addresses, self._shift, self._tile(self._precision), sums, largest)
+
+    def accumulated(self, out: Accumulator, weights: np.ndarray, values: np.ndarray) -> Moments:
+        """If single precision has overflowed, the sums are made again."""
+        if self._precision is not float and not np.isfinite(out.sums[3:].trace()):
+            return self.in_precision(float).moments(weights, values)
+        own, total, largest = slice(self.width), weights.sum(), np.append(1.0, out.largest.view(float))
+        whole = np.zeros((len(out.sums), len(largest)))
+        whole[:3, 0], whole[:, 1:] = (total if values is weights else values.sum(), total, total), out.sums
         sums, cubes, gram = whole[0, own], whole[1, own], whole[2:][own, own]
         return Moments(np.where(_lower_triangle(self.width), gram.T, gram), sums, largest[own], cubes)
 
@@ -159,8 +177,8 @@ class NumericColumns:
         if self.width > _MOST_COLUMNS:
             return np.einsum("ij,ij->j", form @ self.dense, self.dense)
         upper, out = np.triu(2 * form) - np.diag(np.diag(form)), np.full(self.n, form[0, 0])
-        padded = np.ascontiguousarray(self._padded(self._padded(upper).T).T)
-        kernels.add_forms(self._addresses, self._shift, padded, self._padded(upper[0]), self._tile(), out)
+        padded = np.ascontiguousarray(self.padded(self.padded(upper).T).T)
+        kernels.add_forms(self._addresses, self._shift, padded, self.padded(upper[0]), self._tile(), out)
         return out
 
     def largest(self) -> np.ndarray:

@@ -13,6 +13,7 @@ from ssppy.matrix.block import Block
 from ssppy.matrix.numeric_columns import Moments
 from ssppy.solvers.newton import Derivatives
 from ssppy.solvers.rows import Rows, predictors, stacked_gradient, stacked_moments
+from ssppy.solvers.sweep import sweep
 
 _LARGEST_LOSS = 1e250  # beyond it the likelihoods clip their exponents
 
@@ -47,19 +48,23 @@ def evaluate(
 def _sums(
     model: Model, coef: np.ndarray, order: int, extra: Extra | None, single: bool, block: Block, response: Response
 ) -> tuple:
-    block = replace(block, numeric=block.numeric.in_single_precision()) if single else block
-    eta = predictors(block, coef, response.offset)
-    loss, scores, curvature = model.derivatives(eta, response, order)
-    weighted = response.weighted(scores)
+    block = replace(block, numeric=block.numeric.in_precision(np.float32)) if single else block
+    if model.canonical_family and response.weights is None and not block.numeric.uses_blas:
+        loss, eta, scores, curvature, moments = sweep(model.canonical_family, block, coef, response, order)
+        weighted = scores
+    else:
+        eta = predictors(block, coef, response.offset)
+        loss, scores, curvature = model.derivatives(eta, response, order)
+        weighted = response.weighted(scores)
+        if order == 2:
+            moments = stacked_moments(block, curvature := response.weighted(curvature), weighted)
+        else:
+            moments = Moments(0.0, stacked_gradient(block, weighted))
     # The ratio of these two is the mean weight, times the dispersion where there is one.
     unit = (len(block) if response.weights is None else response.weights.sum()), len(block)
-    if order == 1:
-        return loss, stacked_gradient(block, weighted), 0.0, *unit, ()
-    curvature = response.weighted(curvature)
-    if model.has_dispersion:
+    if order == 2 and model.has_dispersion:
         unit = np.vdot(weighted, weighted), np.abs(curvature[0, 0]).sum()
-    moments = stacked_moments(block, curvature, weighted)
-    more = extra(block, response, BlockTerms(eta, scores, curvature, moments)) if extra else ()
+    more = extra(block, response, BlockTerms(eta, scores, curvature, moments)) if extra and order == 2 else ()
     return loss, moments.sums, moments.gram, *unit, more
 
 

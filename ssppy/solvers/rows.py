@@ -91,7 +91,7 @@ class Sample:
 
     def in_single_precision(self) -> "Sample":
         """Its cross products have six digits, and take half the time."""
-        return replace(self, block=replace(self.block, numeric=self.block.numeric.in_single_precision()))
+        return replace(self, block=replace(self.block, numeric=self.block.numeric.in_precision(np.float32)))
 
     def keeping(self, columns: np.ndarray) -> "Sample":
         return self if len(columns) == len(self.basis) else self.in_basis(self.basis.keeping(columns))
