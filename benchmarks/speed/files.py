@@ -46,6 +46,7 @@ def _bare_read(paths):
 
 def _measured(name, paths):
     """In a process of its own, so that the peak is this call's: the seconds of each pass, and megabytes."""
+    _CALLS[name](paths[:2])  # loads the compiled loops
     passes, fold = [], Source.fold
 
     def timed_fold(*args, **keywords):

@@ -42,7 +42,7 @@ class Coded:
         if self.levels == tuple(levels):
             return self.codes
         position = {level: code for code, level in enumerate(levels)}
-        return self.look_up(np.array([position.get(level, -1) for level in self.levels], np.intp), -1)
+        return np.array([*(position.get(level, -1) for level in self.levels), -1], np.int32).take(self.codes)
 
     def distinct(self) -> "Coded":
         """Merge repeated levels, and make a level of None missing."""

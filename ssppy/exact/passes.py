@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ssppy.inference.leverage import largest_curvature
-from ssppy.inference.sandwich import meat
 from ssppy.likelihoods.model import Model, Response
 from ssppy.matrix.basis import stacked
 from ssppy.matrix.block import Block, mixed
 from ssppy.solvers.newton import Derivatives
-from ssppy.solvers.objective import BlockTerms, evaluate
+from ssppy.solvers.objective import evaluate
 from ssppy.solvers.rows import Rows, compact_stacked_gram
+from ssppy.solvers.sweep import BlockTerms
 
 
 @dataclass(frozen=True)
@@ -40,14 +40,14 @@ class RowSums(NamedTuple):
     hessian: Any  # observed
 
 
-def _row_sums(model: Model, with_meat: bool, block: Block, response: Response, terms: BlockTerms) -> tuple:
-    eta, scores, curvature, moments = terms
+def _row_sums(model: Model, block: Block, response: Response, terms: BlockTerms) -> tuple:
+    _, eta, scores, curvature, moments, meat = terms
     expected = model.curvature(eta) if model.has_dispersion or not model.canonical else np.empty(0)
     return (
         len(block) if response.weights is None else np.count_nonzero(response.weights),
         np.nansum(response.weighted(scores[0] ** 2 / expected[0, 0])) if model.has_dispersion else 0.0,
         0.0 if model.canonical else compact_stacked_gram(block, response.weighted(expected)),
-        meat(block, response.weighted(scores)) if with_meat else 0.0,
+        meat,
         Extent(
             moments.largest,
             moments.cubes,
@@ -60,15 +60,15 @@ class Passes:
     """The loss of `rows` as an objective. A pass sums in the columns of Z, and its sums are mixed once."""
 
     def __init__(self, model: Model, rows: Rows, with_meat: bool = False, single: bool = False) -> None:
-        basis, self.single = rows.basis, single
-        self._model, self._mix, self._extra = model, stacked(basis.mix, model.k), partial(_row_sums, model, with_meat)
+        basis, self.single, self.with_meat = rows.basis, single, with_meat
+        self._model, self._mix, self._extra = model, stacked(basis.mix, model.k), partial(_row_sums, model)
         self._rows = rows.in_basis(basis.unmixed())
 
     def mixed(self, matrix: Any) -> Any:
         return mixed(matrix, self._mix)
 
     def __call__(self, coef: np.ndarray) -> Derivatives:
-        at = evaluate(self._model, self._rows, self._mix @ coef, extra=self._extra, single=self.single)
+        at = evaluate(self._model, self._rows, self._mix @ coef, 2, self._extra, self.single, self.with_meat)
         sums = RowSums._make([*at.extra, at.hessian])
         sums = sums._replace(information=at.hessian) if self._model.canonical else sums
         with np.errstate(all="ignore"):

@@ -72,7 +72,7 @@ def fit_smooth(start: StartSample, cov_type: str, near: np.ndarray | None, check
         is_single = _is_single_enough(start, sample.compact_gram)
         own = Solver(model).penalised_fit(sample.in_single_precision() if is_single else sample, _rough_fit(start))
         passes = Passes(model, rows, meat_in_pass, is_single and _is_single_enough(start, own.at.hessian))
-        found, coef, sums = _fit_by_passes(start, own, passes, meat_in_pass, near, check)
+        found, coef, sums = _fit_by_passes(start, own, passes, near, check)
         loss = found.at.loss - found.at.gradient @ found.step / 2
     df = sums.n - len(coef)
     scale = 1.0 if not model.has_dispersion else sums.pearson / df if df > 0 else np.nan
@@ -116,10 +116,11 @@ def _least_share(matrix: np.ndarray) -> float:
 
 @np.errstate(all="ignore")
 def _fit_by_passes(
-    start: StartSample, own: Solution, passes: Passes, with_meat: bool, near: np.ndarray | None, check: MissingCheck
+    start: StartSample, own: Solution, passes: Passes, near: np.ndarray | None, check: MissingCheck
 ) -> tuple[Maximum, np.ndarray, RowSums]:
     """The maximum as of the last pass, then the coefficients and sums as corrected by `last_step`."""
     model, sample, precision = start.model, start.sample, _precision(start.counts.n)
+    with_meat = passes.with_meat
     unit = 1.0 if np.isfinite(model.longest_move) else np.abs(sample.eta(own.coef)).mean()
     # The sample tracks the effect of a move in the predictors to about 1 / sqrt(its rows).
     prior = (sample.weights / start.weights) ** (2 if with_meat else 1)

@@ -20,7 +20,7 @@ from ssppy.solvers.rows import AllRows, Rows, Sample
 
 _HELD_WHOLE = 40_000  # rows
 _BALANCED_ROWS = 4000  # at least; shared equally by the response's classes, beside a uniform sample
-_LEAST_ROWS, _MOST_CELLS = 20_000, 8_000_000
+_LEAST_ROWS, _MOST_CELLS = 20_000, 6_500_000
 _FIXED = RowUniforms((0,))  # a fixed seed: the converged fit does not depend on the sample
 
 

@@ -4,9 +4,11 @@ A likelihood needs it where a term depends on the response and on a parameter th
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from ssppy.compiled import frozen, kernel
 from ssppy.inference.keyed_sums import KeyedSums
 
 _LARGEST_COUNTED = 100_000
@@ -14,12 +16,21 @@ _LARGEST_COUNTED = 100_000
 
 def tabulated(values: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     """Values of 0 or more with their weights. Small whole numbers are counted, so that each comes once."""
-    if values.max(initial=0) < min(_LARGEST_COUNTED, len(values)):
-        whole = values.astype(np.intp)
-        if np.array_equal(whole, values):
-            totals = np.bincount(whole, weights)
-            return np.flatnonzero(totals).astype(float), totals[totals > 0].astype(float)
+    if (top := values.max(initial=0)) < min(_LARGEST_COUNTED, len(values)):
+        totals = np.zeros(int(top) + 1)
+        if _add_whole(frozen(values), frozen(np.empty(0) if weights is None else weights), totals):
+            return np.flatnonzero(totals).astype(float), totals[totals > 0]
     return values, np.ones(len(values)) if weights is None else weights
+
+
+@kernel
+def _add_whole(values: Any, weights: Any, totals: Any) -> bool:
+    """False if some value is not a position in `totals`. No `weights` stand for ones."""
+    for i in range(len(values)):
+        if values[i] < 0 or int(values[i]) != values[i]:
+            return False
+        totals[np.uintp(int(values[i]))] += weights[i] if len(weights) else 1.0
+    return True
 
 
 @dataclass(frozen=True)

@@ -19,8 +19,9 @@ from ssppy.matrix.block import Block
 from ssppy.solvers.damped import solve
 from ssppy.solvers.maximum import Search, null_start
 from ssppy.solvers.newton import Derivatives, minimise
-from ssppy.solvers.objective import BlockTerms, evaluate
+from ssppy.solvers.objective import evaluate
 from ssppy.solvers.rows import Rows, Sample, stacked_gradient
+from ssppy.solvers.sweep import BlockTerms
 
 _LEAST_U = 1e-5  # a maximum here is taken to be the Poisson model
 _POISSON_U = 1e-8

@@ -133,7 +133,7 @@ class Block:
     def compact_gram(self, weights: np.ndarray | None = None) -> Any:
         """`gram`, as a sparse matrix if Z is wide, since a factor's own block is diagonal."""
         weights = np.ones(len(self)) if weights is None else weights
-        return self._with_lookup_products(self.numeric.gram(weights), weights)
+        return self.with_lookup_products(self.numeric.gram(weights), weights)
 
     def moments(self, weights: np.ndarray, values: np.ndarray) -> Moments:
         """`compact_gram` and `transposed_times`, in one reading. `largest` and `cubes` are by column of Z."""
@@ -141,13 +141,14 @@ class Block:
 
     def with_lookup_moments(self, numeric: Moments, weights: np.ndarray, values: np.ndarray) -> Moments:
         gram, sums, largest, cubes = numeric
-        gram, sums = self._with_lookup_products(gram, weights), self.with_lookup_sums(sums[None], values[None])[:, 0]
+        gram, sums = self.with_lookup_products(gram, weights), self.with_lookup_sums(sums[None], values[None])[:, 0]
         if not self.cells:
             return Moments(gram, sums, largest, cubes)
         tops = self._largest_of_lookups()
         return Moments(gram, sums, np.append(largest, tops), np.append(cubes, np.full(len(tops), np.inf)))
 
-    def _with_lookup_products(self, gram: Any, weights: np.ndarray) -> Any:
+    def with_lookup_products(self, gram: Any, weights: np.ndarray) -> Any:
+        """`compact_gram`, given the numeric columns' own."""
         if self.cells:
             is_wide, own = self._z_width > WIDE, self._lookup_sums(weights)
             parts: list[list[Any]] = [[gram, *[None] * len(self.cells)] for _ in range(1 + len(self.cells))]

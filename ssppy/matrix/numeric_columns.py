@@ -23,10 +23,8 @@ class Moments(NamedTuple):
 
 
 class Accumulator(NamedTuple):
-    """The arguments of `kernels.add_moments` that are not by row."""
+    """The arguments of `kernels.add_moments` that are written to."""
 
-    addresses: np.ndarray
-    shift: np.ndarray
     tile: np.ndarray
     sums: np.ndarray
     largest: np.ndarray
@@ -154,13 +152,18 @@ class NumericColumns:
         if self.uses_blas:
             return Moments(self.gram(weights), self.sums(values[None])[0], self.largest(), np.full(self.width, np.inf))
         out, per_row = self.accumulator(), (self._per_row(weights), self._per_row(values))
-        kernels.add_moments(*out[:2], *per_row, *out[2:])
+        kernels.add_moments(*self.layout, *per_row, *out)
         return self.accumulated(out, weights, values)
+
+    @property
+    def layout(self) -> tuple[np.ndarray, np.ndarray]:
+        """The addresses and shifts that the kernels take. They hold only while this object lives."""
+        return self._addresses, self._shift
 
     def accumulator(self) -> Accumulator:
         p = len(self._addresses)
         sums, largest = np.zeros((3 + p, p)), np.zeros(p, np.int64)
-        return Accumulator(self._addresses, self._shift, self._tile(self._precision), sums, largest)
+        return Accumulator(self._tile(self._precision), sums, largest)
 
     def accumulated(self, out: Accumulator, weights: np.ndarray, values: np.ndarray) -> Moments:
         """If single precision has overflowed, the sums are made again."""

@@ -8,12 +8,13 @@ import numpy as np
 from scipy import linalg, sparse
 
 from ssppy.compiled import kernel, less, plain
+from ssppy.matrix.kernels import add_cell_sums, add_sums
 from ssppy.matrix.numeric_columns import NumericColumns
 from ssppy.sampling.uniforms import RowUniforms
 
 SPARSE_ENTRIES = 8
 _CACHED_ROWS = 16_384  # rows whose sparse matrix stays in the processor's cache
-_CACHED_CELLS = 700_000  # values that are read twice, the second time from the cache
+_CACHED_CELLS = 40_000  # values that are read twice, the second time from the cache
 _SIGN_CELLS = 131_072  # signs unpacked at a time: they must stay in the processor's cache
 _SIDE = 16
 _HADAMARD = linalg.hadamard(_SIDE).astype(float)
@@ -75,10 +76,10 @@ def count_sketch(rows: ChunkRows, stream: RowUniforms, size: int) -> tuple[np.nd
     check_weights, signs = rows.scaled(check_weights), rows.scaled(signs)
     columns = NumericColumns(rows.numbers, np.zeros(len(rows.numbers)), rows.n)
     sums, start = np.zeros((rows.width, size + 1)), columns.width
-    for run in range(0, rows.n, length := max(_CACHED_CELLS // start, 8 * size)):
-        own, part = slice(run, run + length), columns.run(run, min(run + length, rows.n))
-        sums[:start, -1] += part.sums(check_weights[None, own])[0]
-        sums[:start, :-1] += part.cell_sums(buckets[own], size, signs[own]).T
+    table, checks = np.zeros((size, columns.padded_width)), np.zeros((1, columns.padded_width - 1))
+    _add_to_buckets(*columns.layout, buckets, plain(signs), plain(check_weights), table, checks)
+    sums[0, :-1], sums[1:start, :-1] = table[:, -1], table[:, : start - 1].T
+    sums[0, -1], sums[1:start, -1] = check_weights.sum(), checks[0, : start - 1]
     for cells, multiplier, count in rows.lookups:
         values, weights = (each if multiplier is None else each * multiplier for each in (signs, check_weights))
         places = cells.astype(np.intp) * size + buckets
@@ -86,6 +87,16 @@ def count_sketch(rows: ChunkRows, stream: RowUniforms, size: int) -> tuple[np.nd
         sums[start : start + count, -1] = np.bincount(cells, weights, count)
         start += count
     return sums, counts
+
+
+@kernel
+def _add_to_buckets(addresses: Any, shift: Any, buckets: Any, signs: Any, checks: Any, table: Any, out: Any) -> None:
+    """A few rows at a time, so that their second reading is from the core's own cache."""
+    step = max(_CACHED_CELLS // max(len(addresses), 1), 1024)
+    for start in range(0, len(buckets), step):
+        own, at = slice(start, start + step), addresses + 8 * start
+        add_sums(at, shift, checks[own].reshape(1, len(checks[own])), out)
+        add_cell_sums(at, shift, buckets[own], signs[own], table)
 
 
 @kernel

@@ -118,9 +118,10 @@ class AllRows:
     basis: Basis
     model: Model
     reads_clusters: bool = False
+    block_rows: int | None = None  # by default the basis's
 
     def fold(self, work: Work[T], merge: Callable[[T, T], T] = add) -> T:
-        on_frame = functools.partial(_on_blocks, self.basis, self.model, work, merge)
+        on_frame = functools.partial(_on_blocks, self.basis, self.model, self.block_rows, work, merge)
         dataset = self.dataset if self.reads_clusters else self.dataset.without_clusters()
         return dataset.fold(on_frame, merge, "Fitting all rows")
 
@@ -136,10 +137,12 @@ def _quietly(work: Work[T], block: Block, response: Response) -> T:
     return work(block, response)
 
 
-def _on_blocks(basis: Basis, model: Model, work: Work[T], merge: Callable[[T, T], T], frame: Frame) -> T:
-    observed = model.observe(frame)._replace(clusters=frame.clusters)
+def _on_blocks(
+    basis: Basis, model: Model, size: int | None, work: Work[T], merge: Callable[[T, T], T], frame: Frame
+) -> T:
+    observed, blocks = model.observe(frame)._replace(clusters=frame.clusters), basis.blocks(frame, size)
     with np.errstate(all="ignore"):
-        return functools.reduce(merge, (work(block, observed.at(block.rows)) for block in basis.blocks(frame)))
+        return functools.reduce(merge, (work(block, observed.at(block.rows)) for block in blocks))
 
 
 def lowest_rows(
