@@ -1,10 +1,12 @@
 """The D-optimal design that may take part of a row: the convex relaxation of picking whole rows."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from ssppy.designs.exchange import Candidates, log_det
+from ssppy.matrix.numeric_columns import NumericColumns
 from ssppy.solvers.damped import inverse_of
 
 _LEAST_LEVELS = 30  # with fewer, the whole information matrix costs as little
@@ -27,11 +29,12 @@ class WithinLevels:
     def rank(self) -> int:
         return self.n_levels + len(self.columns) - 1
 
+    @cached_property
+    def _numeric(self) -> NumericColumns:
+        return NumericColumns.of_matrix(self.columns)
+
     def information(self, shares: np.ndarray) -> np.ndarray:
-        used = np.flatnonzero(shares > 0)
-        levels, columns = self.levels[used], self.columns[:, used]
-        weighted = columns * shares[used]
-        return np.hstack([[np.bincount(levels, each, self.n_levels) for each in weighted], weighted @ columns.T])
+        return np.hstack([self._numeric.cell_sums(self.levels, self.n_levels, shares).T, self._numeric.gram(shares)])
 
     def _eliminated(self, information: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """m, the levels' means, and S."""
@@ -44,8 +47,11 @@ class WithinLevels:
 
     def sensitivities(self, information: np.ndarray) -> np.ndarray:
         totals, means, scatter = self._eliminated(information)
-        centred = self.columns[1:] - means.take(self.levels, axis=1)
-        within = np.einsum("kn,kn->n", inverse_of(scatter) @ centred, centred) if len(centred) else 0
+        if not len(scatter):
+            return (1 / totals).take(self.levels)
+        centred = np.vstack([np.zeros(self.n_levels), means]).take(self.levels, axis=1)
+        np.subtract(self.columns, centred, out=centred)
+        within = NumericColumns.of_matrix(centred).forms(np.pad(inverse_of(scatter), (1, 0)))
         return (1 / totals).take(self.levels) + within
 
 

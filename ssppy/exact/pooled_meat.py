@@ -40,7 +40,7 @@ def pooled_meat(model: Model, rows: Rows, coef: np.ndarray, forms: PairForms) ->
     leverage = leverage_of(forms, high.block, scores, curvature)
     pooled = _variances(model, curvature, high.observed) * (squares / (variances + 1e-300))
     unshrunk = 1 / (1 - np.minimum(leverage, MOST_LEVERAGE))
-    sizes = sum(pooled[a, a] for a in range(model.k))
+    sizes = np.sum([pooled[a, a] for a in range(model.k)], axis=0)
     own, share = pooling_factors(np.sum(scores**2, axis=0) * unshrunk, sizes, leverage)
     change = meat(high.block, scores, factor=own * unshrunk - 1) + stacked_gram(high.block, pooled * share)
     return PooledMeat(plain + change, len(high))

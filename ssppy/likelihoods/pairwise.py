@@ -43,5 +43,7 @@ def each_times(matrices: Any, vectors: np.ndarray) -> np.ndarray:
     """Each row's matrix times its vector: K by rows."""
     if not isinstance(matrices, Pairwise):
         return np.sum(matrices * vectors, axis=1)
-    start = 0.0 if matrices.diagonal is None else matrices.diagonal * vectors
-    return sum((left * np.sum(right * vectors, axis=0) for left, right in matrices.products), start)  # type: ignore[return-value]
+    total = np.zeros_like(vectors) if matrices.diagonal is None else matrices.diagonal * vectors
+    for left, right in matrices.products:
+        total += left * np.sum(right * vectors, axis=0)
+    return total
