@@ -74,7 +74,7 @@ def _sweep(
             add_moments(at, shift, curvature, scores, tile, sums, largest)
         else:
             add_sums(at, shift, scores.reshape(1, len(eta)), sums[:1])
-        if meat.size:
+        if len(meat):  # without numeric columns it has no cells, but the factors still need `squares`
             for i in range(len(eta)):
                 squares[i] = scores[i] * scores[i]
             add_moments(at, shift, squares, squares, tile, meat, largest)
