@@ -137,6 +137,8 @@ def _fit_by_passes(
     for _ in range(20):
         found = search.maximum(near, tolerance, flat)
         (coef, at_all, step, flat), near = found[:4], found.coef
+        # A step within the tolerance gets no line search, so a far row could undo each round. Each must get closer.
+        tolerance = max(min(tolerance, at_all.gradient @ step / at_all.unit / 10), 1e-9)
         summed = [at_all.hessian, passes.mixed(at_all.extra.meat)] if with_meat else [at_all.hessian]
         if passes.single and not min(map(_least_share, summed)) > 0.005:  # rows that the sample lacks make it so
             passes.single = False
