@@ -14,7 +14,7 @@ import numpy as np
 
 from ssppy.errors import FitError
 from ssppy.exact.last_step import last_step
-from ssppy.exact.passes import Passes, RowSums
+from ssppy.exact.passes import LEAST_UNEXPLAINED, Passes, RowSums, least_unexplained
 from ssppy.exact.pooled_meat import POOLED, pooled_meat
 from ssppy.exact.start_sample import StartSample
 from ssppy.inference.estimate import Estimate, covariance
@@ -25,7 +25,7 @@ from ssppy.inference.theta import fit_theta, fit_theta_on
 from ssppy.likelihoods.glm import NegativeBinomial
 from ssppy.likelihoods.model import Model
 from ssppy.sampling.deferred_missing_check import MissingCheck
-from ssppy.solvers.damped import DampedInverse, inverse, solve
+from ssppy.solvers.damped import DampedInverse, solve
 from ssppy.solvers.maximum import Maximum, Search, null_start, shortened
 from ssppy.solvers.newton import Derivatives, Objective, Solution, minimise
 from ssppy.solvers.rows import PairForms, Sample, predictors
@@ -106,12 +106,8 @@ def _is_single_enough(start: StartSample, hessian: np.ndarray) -> bool:
     block, n = start.sample.block, start.counts.n
     if block.cells or not start.spans or _precision(n) < 1e-4 or np.isfinite(start.model.bounds).any():
         return False
-    return bool(_least_share(hessian) > 0.01 and block.largest().min() > 1e-6 and np.diag(hessian).min() > 1e-8 * n)
-
-
-def _least_share(matrix: np.ndarray) -> float:
-    """Of a column's squared length that the other columns leave unexplained."""
-    return float(np.min(1 / (np.diag(inverse(matrix)) * np.diag(matrix))))
+    has_large_values = block.largest().min() > 1e-6 and np.diag(hessian).min() > 1e-8 * n
+    return bool(has_large_values and least_unexplained(hessian) > 2 * LEAST_UNEXPLAINED)
 
 
 @np.errstate(all="ignore")
@@ -140,8 +136,8 @@ def _fit_by_passes(
         # A step within the tolerance gets no line search, so a far row could undo each round. Each must get closer.
         tolerance = max(min(tolerance, at_all.gradient @ step / at_all.unit / 10), 1e-9)
         summed = [at_all.hessian, passes.mixed(at_all.extra.meat)] if with_meat else [at_all.hessian]
-        if passes.single and not min(map(_least_share, summed)) > 0.005:  # rows that the sample lacks make it so
-            passes.single = False
+        if passes.single and not min(map(least_unexplained, summed)) > LEAST_UNEXPLAINED:
+            passes.single = False  # rows that the sample lacks have made the columns nearly collinear
             continue
         if at_all.gradient @ step < 1e-16 * at_all.unit:  # rounding, which a far enough row would magnify
             return found, coef, at_all.extra

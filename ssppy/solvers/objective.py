@@ -41,6 +41,7 @@ def evaluate(
         unit = spread / max(curvature, 1e-300)
     finite = (
         abs(loss) < _LARGEST_LOSS
+        and unit < np.inf  # against an infinite dispersion, any step would look negligible
         and np.isfinite(gradient).all()
         and np.isfinite(hessian.data if sparse.issparse(hessian) else hessian).all()
     )
