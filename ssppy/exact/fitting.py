@@ -51,7 +51,9 @@ def _fit(solver: Solver, cov_type: str, call: str, dataset: Dataset, check: Miss
     if isinstance(model, Glm):
         fields["hessian"] = sums.hessian
     df_resid = estimate.cluster_df or (sums.n - len(estimate.coef) if model.has_dispersion else None)
-    return ExactFit(estimate=estimate, df_resid=df_resid, scale=scale, **fields, **_named(cov_type, n_pooled))
+    return ExactFit(
+        estimate=estimate, df_resid=df_resid, scale=scale, **fields, **_covariance_fields(cov_type, n_pooled)
+    )
 
 
 def _least_squares(dataset: Dataset, solver: Solver, cov_type: str, call: str) -> ExactFit:
@@ -72,10 +74,12 @@ def _least_squares(dataset: Dataset, solver: Solver, cov_type: str, call: str) -
     else:
         meat, n_pooled = meat_of_rows(fit.model, everything, estimate.coef, bread, cov_type), 0
     estimate = with_sandwich(estimate, bread, meat, cov_type, fit.nobs)
-    return replace(fit, estimate=estimate, df_resid=estimate.cluster_df or fit.df_resid, **_named(cov_type, n_pooled))
+    return replace(
+        fit, estimate=estimate, df_resid=estimate.cluster_df or fit.df_resid, **_covariance_fields(cov_type, n_pooled)
+    )
 
 
-def _named(cov_type: str, n_pooled: int) -> dict[str, Any]:
+def _covariance_fields(cov_type: str, n_pooled: int) -> dict[str, Any]:
     """The result's fields that say which covariance it has."""
     note = (
         f"{n_pooled:,} of the rows have a leverage above {HIGH_LEVERAGE}, so their variance is pooled with the others'."

@@ -1,4 +1,4 @@
-"""The last Newton step gets no pass: the start sample says how the sums of all rows change over it, and how surely."""
+"""The last Newton step gets no pass. The start sample estimates the change in the sums of all rows, and its error."""
 
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -49,14 +49,14 @@ def last_step(
     if np.ndim(meat):
         meat, own_error = moved(meat, [outer(each * (sample.weights / weights), each) for each in scores])
         error, variances = np.hypot(2 * error, own_error), meat
-    bent = response.weighted(scores[1] - scores[0] + each_times(curvatures[0], etas[1] - etas[0]))
+    nonlinear = response.weighted(scores[1] - scores[0] + each_times(curvatures[0], etas[1] - etas[0]))
     sums = sums._replace(pearson=pearson, information=information, meat=meat, hessian=hessian)
-    coef_error = _largest_error(block, bent, unsampled, 1, variances)
-    return LastStep(sums, stacked_gradient(sample.block, bent), error / 2, coef_error)
+    coef_error = _largest_error(block, nonlinear, unsampled, 1, variances)
+    return LastStep(sums, stacked_gradient(sample.block, nonlinear), error / 2, coef_error)
 
 
 def _largest_error(block: Block, values: np.ndarray, unsampled: np.ndarray, power: int, matrix: Any) -> float:
-    """Of the sums of `values` times z^`power`, relative to the diagonal of `matrix` to the power `power` / 2."""
+    """The largest sampling standard deviation of Σ `values` z^`power`, over diag(`matrix`)^(`power` / 2)."""
     variances = np.concatenate([block.sums_of_powers(unsampled * row**2, 2 * power) for row in values])
     diagonal = np.abs(matrix.diagonal())
     is_informed = diagonal > 0

@@ -133,7 +133,7 @@ def _fit_by_passes(
     for _ in range(20):
         found = search.maximum(near, tolerance, flat)
         (coef, at_all, step, flat), near = found[:4], found.coef
-        # A step within the tolerance gets no line search, so a far row could undo each round. Each must get closer.
+        # A step within the tolerance gets no line search and can overshoot, so each round tightens the tolerance.
         tolerance = max(min(tolerance, at_all.gradient @ step / at_all.unit / 10), 1e-9)
         summed = [at_all.hessian, passes.mixed(at_all.extra.meat)] if with_meat else [at_all.hessian]
         if passes.single and not min(map(least_unexplained, summed)) > LEAST_UNEXPLAINED:
@@ -154,7 +154,7 @@ def _fit_by_passes(
 
 
 def _is_alike(hessian: np.ndarray, sampled: np.ndarray) -> bool:
-    """Whether the diagonals agree, and also what earlier columns leave of them."""
+    """Whether the two matrices' diagonals and Cholesky pivots agree to within 30%."""
     own, others = (np.append(each.diagonal(), DampedInverse(each).pivots()) for each in (hessian, sampled))
     return bool(np.all(np.abs(own / others - 1) < 0.3))
 

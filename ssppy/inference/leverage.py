@@ -38,7 +38,7 @@ def may_have_high_leverage(forms: PairForms, largest_columns: np.ndarray, curvat
 def pooling_factors(squares: np.ndarray, pooled: np.ndarray, leverage: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The multiples of a row's squared score, and of its `pooled` variance, whose sum stands for its variance.
 
-    It moves toward the pooled one as the leverage grows. What a square has beyond the usual still counts, as under HC3.
+    The pooled share grows with the leverage. A square's excess over 3 pooled variances still counts, as under HC3.
     """
     share = np.interp(leverage, [HIGH_LEVERAGE, _POOLED_LEVERAGE], [0, 1])
     excess = np.maximum(squares - _USUAL_SQUARE * pooled, 0) / (squares + 1e-300)

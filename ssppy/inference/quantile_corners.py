@@ -10,7 +10,7 @@ from ssppy.solvers.rows import Sample
 
 
 class Corners:
-    """Those of `sample` at `coef`. A smooth model has none, and the many rows of a tied value do not count."""
+    """The rows of `sample` with a residual of 0 at `coef`. None for a smooth model, or where ties make them many."""
 
     def __init__(self, model: Model, sample: Sample, coef: np.ndarray) -> None:
         self._sample, y = sample, sample.observed.y
@@ -23,7 +23,7 @@ class Corners:
             self.to_middle = self._is_corner * ((y < eta) - 0.5)
 
     def beyond(self, gradient: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """What is left of `gradient`, taken at their middles, once these rows with these `weights` have offset it."""
+        """The part of `gradient` that these rows' free scores cannot cancel. It must have those scores at mid-range."""
         left = gradient.reshape(len(self._is_corner), -1).copy()
         for is_corner, own in zip(self._is_corner, left):
             if (rows := np.flatnonzero(is_corner)).size:

@@ -63,7 +63,7 @@ class Model:
 
     @property
     def canonical_family(self) -> int:
-        """Its number in `likelihoods.canonical`, or 0 if that lacks it."""
+        """LOGISTIC or POISSON from `likelihoods.canonical`; 0 for a model that has no compiled loop there."""
         return 0
 
     @property

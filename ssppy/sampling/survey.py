@@ -22,7 +22,7 @@ from ssppy.sampling.uniforms import LazyUniforms, RowUniforms
 
 PILOT_FLOOR = 10  # expected rows of each class in each level
 _FEW_CLASSES = 8
-_LIKE_SHARE = 0.15  # of all rows, which are counted on to have the classes of any one chunk
+_ASSUMED_SHARE = 0.15  # each class is assumed to have at least this share of the rows that a chunk predicts for it
 Classify = Callable[[Frame], Coded]
 
 
@@ -75,7 +75,8 @@ class PilotChances:
 class Survey:
     """Counts only grow as rows are read, so chances only fall: the rows kept so far include the pilot.
 
-    A chunk also counts on the other chunks to have some of its classes' rows, which spares copying most of its own.
+    A chunk of a table in memory keeps fewer rows, by assuming that other chunks have rows of its classes too.
+    `survey` checks that assumption against `rarest`, and repeats the pass without it if it was wrong.
     """
 
     level_counts: LevelCounts
@@ -114,8 +115,8 @@ def survey(
 ) -> tuple[Survey, Any]:
     """Keep what any pilot of `size` rows could need, whether or not it is `balanced` over two or more classes.
 
-    It also returns the result of a fold that has `shared` the pass. Where a class has all its rows in a small part of
-    a table in memory, the pass is made twice.
+    It also returns the result of `shared`, a fold run in the same pass. Where a class has all its rows in a small part
+    of a table in memory, the pass is made twice.
     """
     for n_read in (dataset.source.count_rows() if dataset.is_in_memory else 0, 0):
         surveying = survey_steps(dataset.variables, classify, size, balanced, uniforms, share, n_read)
@@ -155,6 +156,7 @@ def surveyed(model: Model, design: Design, level_counts: LevelCounts) -> tuple[A
 
 
 def _rarity(level_counts: LevelCounts, chances: PilotChances) -> Counter[Hashable]:
+    """For each class that has rows, 1 over its chance."""
     by_class = zip(level_counts.axes[CLASS].levels, level_counts.counts[()].tolist(), chances.by_class.tolist())
     return Counter({level: 1 / max(chance, 1e-300) for level, count, chance in by_class if count})
 
@@ -162,14 +164,14 @@ def _rarity(level_counts: LevelCounts, chances: PilotChances) -> Counter[Hashabl
 def _highest_chances(
     size: float, balanced: bool, share: float, level_counts: LevelCounts, growth: float = 1.0
 ) -> PilotChances:
-    """If all rows have at least `growth` times these counts of each class."""
+    """Upper bounds on the pilot's chances, if all rows have at least `growth` times these counts of each class."""
     return pilot_chances(Strata.of(level_counts), size / growth, balanced, least_classes=2, share=share)
 
 
 def _survey_frame(
     classify: Classify, chances: Callable[..., PilotChances], uniforms: RowUniforms, n_read: int, frame: Frame
 ) -> Survey:
-    classes, growth = classify(frame), max(_LIKE_SHARE * n_read / max(len(frame.chunk), 1), 1)
+    classes, growth = classify(frame), max(_ASSUMED_SHARE * n_read / max(len(frame.chunk), 1), 1)
     level_counts = LevelCounts.of(frame, discrete_columns(frame, binary=True) | {CLASS: classes})
     drawn = uniforms.lazily(frame)
     own = chances(level_counts, growth)

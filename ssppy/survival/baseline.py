@@ -55,7 +55,7 @@ class Baseline:
 
     @classmethod
     def of(cls, sets: RiskSets, variables: Variables, step: np.ndarray, origin: float, mean_eta: float) -> "Baseline":
-        """To first order, at coefficients of Z a negligible `step` beyond those of `sets`, whose table it takes."""
+        """The baseline at the coefficients of `sets` plus a tiny `step`, to first order. It overwrites `sets.means`."""
         times = sets.times
         moments = times.cumulative(sets.hazard_times_means(out=sets.means), in_place=True)
         hazard = times.cumulative(sets.hazard) - moments @ step
