@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ssppy.errors import DataError
+from ssppy.errors import DataError, SsppyError
 from ssppy.options import check_flag, public, suggestion
 from ssppy.results.stored import to_bytes, unpickle
 from ssppy.results.summary import Summary
@@ -32,6 +32,8 @@ class Result:
             Whether to keep the sampled rows, in the model's columns, and the paths of the data's files. By default
             the file holds neither.
         """
+        if not isinstance(path, str | os.PathLike):
+            raise SsppyError(f"save() takes a path, not a {type(path).__name__}. For bytes, use pickle.dumps(result).")
         content = to_bytes(self, check_flag("rows", rows))
         try:
             _replace_file(Path(path).expanduser(), content)

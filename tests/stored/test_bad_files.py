@@ -178,5 +178,7 @@ def test_save_follows_a_link_and_keeps_permissions(fit, tmp_path):
 def test_bad_arguments_are_named(fit):
     with pytest.raises(ssppy.SsppyError, match="path must be"):
         ssppy.load(fit)
+    with pytest.raises(ssppy.SsppyError, match="takes a path"):
+        fit.save(None)
     with pytest.raises(ssppy.SsppyError, match="functions must be a dict"):
         ssppy.load("fit.ssppy", functions=[len])
