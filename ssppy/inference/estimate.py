@@ -98,6 +98,7 @@ class Estimate:
     def original_cov(self, cov: np.ndarray | None = None) -> np.ndarray:
         to_original = _dense_if_full(self.to_original)
         cov = to_original @ (to_original @ (self.cov if cov is None else cov)).T
+        np.fill_diagonal(cov, np.maximum(np.diag(cov), 0))  # a variance of 0 can round below it
         cov[self.status != ""] = cov[:, self.status != ""] = np.nan
         return (cov + cov.T) / 2
 

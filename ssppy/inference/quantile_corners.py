@@ -22,6 +22,10 @@ class Corners:
             self._is_corner &= self._is_corner.sum(axis=1, keepdims=True) <= 2 * len(sample.basis) + 0.01 * len(y)
             self.to_middle = self._is_corner * ((y < eta) - 0.5)
 
+    def spread(self) -> np.ndarray:
+        """The root mean square of each score's error, which may be any share of its range."""
+        return self._is_corner / np.sqrt(3)
+
     def beyond(self, gradient: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The part of `gradient` that these rows' free scores cannot cancel. It must have those scores at mid-range."""
         left = gradient.reshape(len(self._is_corner), -1).copy()

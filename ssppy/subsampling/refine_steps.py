@@ -87,10 +87,16 @@ def _predicted_error(model: Model, influence: Influence, pool: Pool, start: _Poi
     # A quantile's score changes only in the few rows that the step crosses, and the step was fitted to those rows.
     # So the steps of equal length before and after it are averaged in.
     changes = [change(shift) for shift in ((0, -1, 1) if isinstance(model, Quantile) else (0,))]
-    variance = sum(meat(sample.block, each, factor=pool.variances() / pool.weights**2) for each in changes)
-    expected = start.gradient + stacked_gradient(sample.block, changes[0])
-    expected = Corners(model, sample, end).beyond(expected, sample.weights)
-    return influence.bread @ (variance / len(changes) + np.outer(expected, expected)) @ influence.bread
+    factor, corners = pool.variances() / pool.weights**2, Corners(model, sample, end)
+    variance = sum(meat(sample.block, each, factor=factor) for each in changes) / len(changes)
+    if isinstance(model, Quantile):
+        # The step can end only on a sampled row. Even one that was certain to be drawn has unsampled neighbours,
+        # for which any p rows stand.
+        variance += meat(sample.block, corners.spread() * sample.weights, factor=factor)
+        of_any = np.median(pool.variances()) * len(sample.basis) / (12 * len(sample))
+        variance += np.kron(np.eye(model.k), sample.block.gram(of_any * (sample.weights / pool.weights) ** 2))
+    expected = corners.beyond(start.gradient + stacked_gradient(sample.block, changes[0]), sample.weights)
+    return influence.bread @ (variance + np.outer(expected, expected)) @ influence.bread
 
 
 def _observed_scale(error: Estimate) -> float:

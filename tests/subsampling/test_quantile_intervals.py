@@ -97,3 +97,19 @@ def test_a_clear_step_in_a_rating_is_found(n):
     for each in (fit, fit.refine()):
         np.testing.assert_allclose(each.coef, [3, 1], atol=1e-12)
         assert each.pvalues["d"] < 1e-6
+
+
+def test_a_step_leaves_some_error_in_every_level():
+    """At 0.9 the rows near the fit are all drawn for certain, but the rows just below them are not."""
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"g": pd.Categorical(rng.integers(40, size=20_000)), "y": rng.normal(size=20_000)})
+    step = ssppy.ssp_quantreg("y ~ g - 1", data, 800, 800, tau=0.9, rng=0).refine(steps=1)
+    assert np.sqrt(np.diag(step.cov_sampling)).min() > 0.05 * step.bse.median()
+
+
+def test_a_slope_that_far_rows_pin_does_not_widen_the_intercept():
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        data = pd.DataFrame(rng.standard_cauchy((20_000, 4)), columns=[*"abcy"]).eval("y = y + a + b + c")
+        fit = ssppy.ssp_quantreg("y ~ a + b + c", data, 500, 400, rng=seed)
+        assert fit.refine(steps=1).bse["Intercept"] < fit.bse["Intercept"]
