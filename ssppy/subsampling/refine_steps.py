@@ -55,10 +55,11 @@ def take_steps(estimator: Estimator, dataset: Dataset, start: Estimate, steps: i
     remaining = _predicted_error(solver.model, influence, pool, before, point.coef)
     # No step raises the loss, so it leaves no more error than the start had.
     remaining = remaining / max(np.trace(remaining) / (np.trace(start.cov) + 1e-300), 1)
-    observed = influence.bread @ Corners(solver.model, sample, point.coef).beyond(point.gradient, prior_weights)
-    predicted = Estimate(sample.basis, observed, remaining, influence.flat)
-    ties = solver.influence(sample, start.coef, pool.weights).ties if np.any(influence.ties) else 0.0
-    remaining = remaining * _observed_scale(predicted) + ties
+    if np.ndim(influence.ties):  # the gradient of a tied response is not 0 at its quantile, so it measures no error
+        remaining = remaining + solver.influence(sample, start.coef, pool.weights).ties
+    else:
+        observed = influence.bread @ Corners(solver.model, sample, point.coef).beyond(point.gradient, prior_weights)
+        remaining = remaining * _observed_scale(Estimate(sample.basis, observed, remaining, influence.flat))
     if steps == 1 and is_bias_notable(solver.model, influence):
         # The step's Hessian is from the rows that made the start's error, which mirrors their part of its bias.
         bias = own_row_bias(solver.model, influence, point.coef, 1 - 1 / pool.weights)
