@@ -100,8 +100,11 @@ def _interior_point(
     parts = np.maximum([-y, y], 0) + max(weights @ np.abs(y) / len(y) / 2, 0.1)
     infeasible = -tilt / unit + coef  # each step removes the share of it that the step's length gives
     shortfall, first_gap = float(np.any(tilt)), np.vdot(dual, parts)
-    for _ in range(200):
-        gap = np.vdot(dual, parts)
+    length = dual_length = 1.0
+    for steps in range(500):
+        # Many tied rows can hold the path against its boundary. Then a plain, shorter step moves it back to the centre.
+        is_stalled = steps > 15 and min(length, dual_length) < 0.1
+        reach, gap = 0.9 if is_stalled else 0.9995, np.vdot(dual, parts)
         if gap <= tolerance * len(y) and shortfall <= max(tolerance, 1e-10):
             break
         if not gap < 1e9 * first_gap:
@@ -116,9 +119,11 @@ def _interior_point(
             dual_step = np.array([-change, change])
             parts_step = aim - ratios * dual_step
             dual_length, length = (
-                0.9995 / max(-(d / v).min(), 0.9995) for d, v in ((dual_step, dual), (parts_step, parts))
+                reach / max(-(d / v).min(), reach) for d, v in ((dual_step, dual), (parts_step, parts))
             )
-            if not correcting:
+            if is_stalled:
+                aim = gap / (2 * dual.size) / dual - parts
+            elif not correcting:
                 centring = (np.vdot(dual + dual_length * dual_step, parts + length * parts_step) / gap) ** 3
                 aim = (centring * gap / dual.size - dual_step * parts_step) / dual - parts
         coef += length * step

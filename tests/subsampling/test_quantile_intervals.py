@@ -113,3 +113,15 @@ def test_a_slope_that_far_rows_pin_does_not_widen_the_intercept():
         data = pd.DataFrame(rng.standard_cauchy((20_000, 4)), columns=[*"abcy"]).eval("y = y + a + b + c")
         fit = ssppy.ssp_quantreg("y ~ a + b + c", data, 500, 400, rng=seed)
         assert fit.refine(steps=1).bse["Intercept"] < fit.bse["Intercept"]
+
+
+def test_a_median_just_above_a_mass_of_zeros_does_not_stall_the_solver():
+    """On these rows, Mehrotra's steps alone shrink to nothing."""
+    rng, n = np.random.default_rng([145, 1]), 50_000
+    data = pd.DataFrame({"d": rng.integers(0, 2, n), "x": rng.normal(size=n), "y": rng.standard_exponential(n)})
+    data["y"] *= rng.random(n) > 0.49
+    fit = ssppy.ssp_quantreg("y ~ d + x", data, 500, 400, rng=0).refine()
+    residuals = data.y - fit.predict()
+    for group in (0, 1):
+        own = residuals[data.d == group]
+        assert (own < -1e-9).mean() <= 0.5 + 3 / len(own) and (own > 1e-9).mean() <= 0.5 + 3 / len(own)
