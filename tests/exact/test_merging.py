@@ -131,3 +131,12 @@ def test_a_rare_numeric_column_whose_effect_differs_is_bounded_too(ones, effect)
             first + second
     else:
         assert np.abs(((first + second).coef - whole.coef) / whole.bse).max() < 0.05
+
+
+def test_an_update_that_would_end_over_half_a_standard_error_off_is_refused():
+    rng, n = np.random.default_rng(0), 200_000
+    data = pd.DataFrame({"x": rng.normal(size=n), "z": 1.0 * (rng.random(n) < 0.01)})
+    effect = np.where(np.arange(n) < n // 2, -1.75, 1.75)
+    data["y"] = -1 + 0.3 * data.x + effect * data.z + rng.logistic(size=n) > 0
+    with pytest.raises(ssppy.FitError, match="differ too much"):
+        ssppy.glm("y ~ x + z", data[: n // 2], "binomial").update(data[n // 2 :])
