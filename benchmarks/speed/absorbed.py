@@ -61,7 +61,7 @@ def _in_memory(options, n):
             ours = seconds(partial(ssppy.glm, formula, data, family, cluster="firm", progress=False))
             call = f"{'fepois' if formula == _POISSON else 'feols'}({formula}, d, cluster = ~firm, nthreads = 0)"
             peers = {"pyfixest": _pyfixest(formula, is_thin, data)}
-            peers["fixest"] = r_seconds(options, "fixest", call, data, timeout=10 + n / 2e5)
+            peers["fixest"] = r_seconds(options, "fixest", call, data, timeout=10 + n / (2e5 if is_thin else 5e4))
             yield {"case": name, "ssppy": ours, **peers, "times faster": pd.Series(peers).min() / ours}
 
 
