@@ -11,7 +11,7 @@ from ssppy.absorbed.maximum import SEPARATING_MOVE
 from ssppy.absorbed.rows import AbsorbedRows
 from ssppy.compiled import kernel
 from ssppy.data.chunk import Chunk
-from ssppy.data.columns import sort_key
+from ssppy.data.columns import sortable
 from ssppy.errors import DataError
 from ssppy.formula.dataset import Dataset
 from ssppy.formula.frame import Frame, Variables
@@ -105,13 +105,8 @@ def as_series(effects: list[Effect], variables: Variables) -> dict[str, pd.Serie
 
 
 def _sorted_levels(effect: Effect) -> np.ndarray:
-    used, ranks = np.flatnonzero(effect.is_used), []
-    for column in (each[used] for each in effect.labels):
-        if column.dtype == object:
-            codes, distinct = pd.factorize(column)
-            column = np.argsort(sorted(range(len(distinct)), key=lambda code: sort_key(distinct[code])))[codes]
-        ranks.append(column)
-    return used[np.lexsort(ranks[::-1])]
+    used = np.flatnonzero(effect.is_used)
+    return used[np.lexsort([sortable(each[used]) for each in reversed(effect.labels)])]
 
 
 def _shown(column: np.ndarray, clock: Any) -> Any:

@@ -106,6 +106,14 @@ def sort_key(level: Any) -> Any:
     return True, letters, accented, not level.isascii(), level.swapcase()
 
 
+def sortable(labels: np.ndarray) -> np.ndarray:
+    """Numbers that sort as `labels` do under `sort_key`."""
+    if labels.dtype != object:
+        return labels
+    codes, levels = pd.factorize(labels)
+    return np.argsort(sorted(range(len(levels)), key=lambda code: sort_key(levels[code])))[codes]
+
+
 def normalised(levels: Sequence[Hashable]) -> tuple[Hashable, ...]:
     """Text in Unicode's form NFC, so that labels which look the same are the same."""
     return tuple(unicodedata.normalize("NFC", v) if isinstance(v, str) and not v.isascii() else v for v in levels)

@@ -5,7 +5,7 @@ import numpy as np
 from ssppy.likelihoods.model import Model
 from ssppy.likelihoods.quantile import Quantile
 from ssppy.solvers.damped import inverse_of
-from ssppy.solvers.quantile_lp import is_on_fit
+from ssppy.solvers.quantile_lp import is_corner
 from ssppy.solvers.rows import Sample
 
 
@@ -18,8 +18,7 @@ class Corners:
         self.to_middle = np.zeros((model.k, len(y)))  # from each score, which rounding puts at either end of its range
         if isinstance(model, Quantile):
             eta = sample.eta(coef)
-            self._is_corner = np.array([is_on_fit(residual, y) for residual in y - eta])
-            self._is_corner &= self._is_corner.sum(axis=1, keepdims=True) <= 2 * len(sample.basis) + 0.01 * len(y)
+            self._is_corner = np.array([is_corner(residual, y, len(sample.basis)) for residual in y - eta])
             self.to_middle = self._is_corner * ((y < eta) - 0.5)
 
     def spread(self) -> np.ndarray:
@@ -29,8 +28,8 @@ class Corners:
     def beyond(self, gradient: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The part of `gradient` that these rows' free scores cannot cancel. It must have those scores at mid-range."""
         left = gradient.reshape(len(self._is_corner), -1).copy()
-        for is_corner, own in zip(self._is_corner, left):
-            if (rows := np.flatnonzero(is_corner)).size:
+        for mask, own in zip(self._is_corner, left):
+            if (rows := np.flatnonzero(mask)).size:
                 block = self._sample.block.take(rows)
                 scores = block.times(inverse_of(block.gram(weights[rows]), 1e-10) @ own)
                 own -= block.transposed_times(weights[rows] * np.clip(scores, -0.5, 0.5))

@@ -14,7 +14,7 @@ from ssppy.likelihoods.model import Response
 from ssppy.likelihoods.quantile import Quantile
 from ssppy.matrix.block import Block
 from ssppy.solvers.damped import inverse
-from ssppy.solvers.quantile_lp import is_on_fit, residuals
+from ssppy.solvers.quantile_lp import is_corner, residuals
 from ssppy.solvers.rows import Rows, Sample, predictors, stacked_gradient
 
 _SIDE_ERROR = 0.85  # in standard errors of the row's fitted quantile
@@ -23,8 +23,7 @@ _SIDE_ERROR = 0.85  # in standard errors of the row's fitted quantile
 def _residuals(sample: Sample, coef: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The residuals, and which of them count toward a density: not the zeros that a fit makes, one per coefficient."""
     y, residual = sample.observed.y, residuals(sample.block, sample.observed, coef)
-    on_fit = is_on_fit(residual, y)
-    return residual, ~on_fit | (np.count_nonzero(on_fit) > 2 * len(coef) + 0.01 * len(y))
+    return residual, ~is_corner(residual, y, len(coef))
 
 
 def _scores(tau: float, below: np.ndarray, leverage: np.ndarray) -> np.ndarray:

@@ -18,7 +18,6 @@ from ssppy.inference.hypotheses import Tests
 from ssppy.inference.marginal_effects import marginal_effects, outputs_of
 from ssppy.inference.sandwich import COV_TYPES
 from ssppy.likelihoods.model import Model
-from ssppy.likelihoods.softmax import Softmax
 from ssppy.matrix.design import Design
 from ssppy.options import check_choice, check_flag, public
 from ssppy.records import STORED_WITH_ROWS, record
@@ -29,6 +28,7 @@ from ssppy.results.plots.kinds import fit_figure
 from ssppy.results.predict import Prediction, for_averages, for_prediction
 from ssppy.results.result import Result
 from ssppy.results.sections import event_of
+from ssppy.results.softmax_members import SoftmaxMembers
 from ssppy.results.summary import Section, Summary
 from ssppy.results.tidy import critical_value, exponentiated, tidy_table
 
@@ -50,7 +50,7 @@ _WHY_MISSING = {
 
 @record("fit")
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Fit(LikelihoodMembers, MaketablesMembers, Result):
+class Fit(LikelihoodMembers, MaketablesMembers, SoftmaxMembers, Result):
     """A fitted model: coefficients, their covariance, tests and predictions.
 
     Attributes
@@ -143,36 +143,6 @@ class Fit(LikelihoodMembers, MaketablesMembers, Result):
     def params(self) -> Any:
         prefer_plugin()
         return self.coef
-
-    @property
-    def classes(self) -> list[Any]:
-        """The classes of a softmax fit, the baseline first."""
-        return list(self._softmax().classes)
-
-    @property
-    def coef_sum(self) -> pd.DataFrame:
-        """A softmax fit's coefficients for all classes, which sum to zero over them."""
-        return self._sum_zero_coef(self.coef)
-
-    @property
-    def cov_sum(self) -> pd.DataFrame:
-        return self._sum_zero_cov(self.cov)
-
-    def _softmax(self) -> Softmax:
-        if not isinstance(self.model, Softmax):
-            raise AttributeError("Only a softmax fit has classes, and coefficients that sum to zero over them.")
-        return self.model
-
-    def _sum_zero_coef(self, coef: pd.DataFrame) -> pd.DataFrame:
-        to_sum_zero = self._softmax().to_sum_zero()
-        return pd.DataFrame(coef.to_numpy() @ to_sum_zero.T, coef.index, pd.Index(self.classes, name="class"))
-
-    def _sum_zero_cov(self, cov: pd.DataFrame) -> pd.DataFrame:
-        to_sum_zero, k, terms = self._softmax().to_sum_zero(), self.model.k, self.design.names
-        blocks = cov.to_numpy().reshape(k, len(terms), k, len(terms))
-        mapped = np.einsum("ca,aibj,eb->ciej", to_sum_zero, blocks, to_sum_zero, optimize=True)
-        labels = pd.MultiIndex.from_product([self.classes, terms], names=cov.index.names)
-        return pd.DataFrame(mapped.reshape(len(labels), -1), labels, labels)
 
     def cov_params(self) -> pd.DataFrame:
         return self.cov

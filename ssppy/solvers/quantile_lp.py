@@ -26,8 +26,10 @@ def rounding_error(y: np.ndarray) -> np.ndarray:
     return 2e-14 * (size + _order_statistic(size[size > 0], 0.25, 1.0))
 
 
-def is_on_fit(residual: np.ndarray, y: np.ndarray) -> np.ndarray:
-    return np.abs(residual) <= 1e-4 * spread_of(residual, y) + rounding_error(y)
+def is_corner(residual: np.ndarray, y: np.ndarray, n_coefficients: int) -> np.ndarray:
+    """The rows that a fit passes through, about one per coefficient. Where ties make them many, none counts."""
+    on_fit = np.abs(residual) <= 1e-4 * spread_of(residual, y) + rounding_error(y)
+    return on_fit & (np.count_nonzero(on_fit) <= 2 * n_coefficients + 0.01 * len(y))
 
 
 def spread_of(residual: np.ndarray, y: np.ndarray) -> float:

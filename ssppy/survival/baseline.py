@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ssppy.data.columns import Clock, Coded, Column, sort_key
+from ssppy.data.columns import Clock, Coded, Column, sortable
 from ssppy.data.time_units import time_labels
 from ssppy.errors import DataError, NotAvailableError
 from ssppy.formula.frame import Frame, Variables
@@ -93,7 +93,7 @@ class Baseline:
         """The strata, in the order of their variables' levels."""
         if not len(self.keys):
             raise NotAvailableError(f"This fit has no baseline hazard: {_NOT_SAVED}")
-        ranks = [self.ranks[name] if name in self.ranks else _ranks(values) for name, values in self.labels.items()]
+        ranks = [self.ranks[name] if name in self.ranks else sortable(values) for name, values in self.labels.items()]
         return np.lexsort(ranks[::-1]) if ranks else np.array([0])
 
     def names(self, strata: np.ndarray) -> list[str]:
@@ -143,10 +143,3 @@ def _labelled(column: Column, clock: Clock | None) -> tuple[np.ndarray, np.ndarr
         return (column, None) if clock is None else (_labelled(time_labels(column, clock, True), None)[0], column)
     values = np.fromiter(column.levels, object, len(column.levels))[column.codes]
     return values, column.codes if column.kind in ("factor", "ordered") else None
-
-
-def _ranks(labels: np.ndarray) -> np.ndarray:
-    if labels.dtype != object:
-        return labels
-    codes, levels = pd.factorize(labels)
-    return np.argsort(sorted(range(len(levels)), key=lambda code: sort_key(levels[code])))[codes]

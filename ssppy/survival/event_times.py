@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ssppy.compiled import kernel, prefetch
+from ssppy.compiled import frozen, kernel, prefetch
 from ssppy.data.source import add
 from ssppy.errors import DataError
 from ssppy.formula.dataset import Dataset
@@ -74,8 +74,7 @@ class EventTimes:
 
     def slots(self, strata: np.ndarray, times: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         """The slot of the last event time that is not after each of `times`."""
-        times, slots = np.ascontiguousarray(times, float).view(), np.empty(len(times), np.intp) if out is None else out
-        times.flags.writeable = False  # as pandas gives them, so that the loop is compiled once
+        times, slots = frozen(times), np.empty(len(times), np.intp) if out is None else out
         _find_slots(strata, times, times.view(np.int64), self._cuts, *self._grid, slots)
         return slots
 
