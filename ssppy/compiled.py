@@ -6,13 +6,16 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import ir
+from numba import extending
 from numba.core import cgutils
-from numba.extending import intrinsic
+
+# Its stubs would have callers pass the typing context, which numba supplies.
+intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use, without the GIL. Sums may be reordered, so that they vectorise; NaN keeps its meaning."""
-    options = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+    options: dict[str, Any] = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # neither the package's folder nor the user's cache can be written
