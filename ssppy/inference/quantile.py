@@ -50,11 +50,15 @@ class QuantileSolver(NonSmoothSolver):
         tilts = tilt.reshape(self.model.k, -1)
         return np.concatenate([moved(*each, own) for each, own in zip(self._each(start), tilts)])
 
-    def _without_ties(self, sample: Sample, coef: np.ndarray) -> tuple[Ties | None, Sample, np.ndarray]:
-        """The tied values, with the dithered sample and its fit; or None, with the sample and `coef` as they are."""
+    def ties_of(self, sample: Sample, coef: np.ndarray) -> Ties | None:
+        """The tied values, or None if the residuals have a density."""
         fits = coef.reshape(self.model.k, -1)
         ties = Ties.find(sample, fits)
-        if ties is None or all(ties.are_averaged_out(sample, own) for own in fits):
+        return None if ties is None or all(ties.are_averaged_out(sample, own) for own in fits) else ties
+
+    def _without_ties(self, sample: Sample, coef: np.ndarray) -> tuple[Ties | None, Sample, np.ndarray]:
+        """The tied values, with the dithered sample and its fit; or None, with the sample and `coef` as they are."""
+        if (ties := self.ties_of(sample, coef)) is None:
             return None, sample, coef
         dithered = ties.dithered(sample)
         return ties, dithered, self._minimised(dithered, coef, tolerance=1e-5)
@@ -82,6 +86,6 @@ class QuantileSolver(NonSmoothSolver):
             influence = self.influence(sample, coef, sampling_weights)
             return Estimate(rows.basis, coef, influence.cov() + influence.ties)
         ties, smooth, centre = self._without_ties(sample, coef)
-        estimate = sandwich_of_all_rows(self.model, rows, smooth, sampling_weights, centre, ties, n)
+        estimate = sandwich_of_all_rows(self.model, rows, smooth, sampling_weights, centre, ties, n).estimate
         jumps = 0.0 if ties is None else self._jump_cov(ties, sample, coef, estimate)
         return replace(estimate, coef=coef, cov=estimate.cov + jumps)

@@ -27,6 +27,16 @@ def _normal_density(z: float) -> float:
     return np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
 
 
+def steadied_scores(tau: float, below: np.ndarray, leverage: np.ndarray) -> np.ndarray:
+    """Scores whose square is its mean, given each row's chance of being `below` the quantile.
+
+    In a level of few rows, the fit sets how many lie on each side. There the square moves toward tau (1 - tau).
+    """
+    variance, plain = tau * (1 - tau), tau - below
+    squares = variance - (1 - 2 * tau) * variance * plain / (leverage + variance)
+    return np.copysign(np.sqrt(squares, out=squares), plain, out=squares)
+
+
 @dataclass(frozen=True)
 class Window:
     """A uniform kernel that reaches `reach` normal scores to each side of the quantile."""
@@ -76,19 +86,28 @@ class Density:
     scale: ResidualScale
     window: Window
     leverage: Quadratic  # one over the number of independent rows that are like this one
+    error: Quadratic | None  # the variance of the fitted quantile's rank; None stands for tau (1 - tau) `leverage`
     noise: float  # one row's relative variance in the local estimate
     variation: float  # the relative variance of the true densities about the pooled estimate
     stretches: np.ndarray
     n: float  # the number of equally weighted rows that would give a quantile as precisely
 
     @classmethod
-    def of(cls, sample: Sample, tau: float, residual: np.ndarray, off_fit: np.ndarray) -> "Density":
+    def of(
+        cls,
+        sample: Sample,
+        sampling_weights: np.ndarray,
+        tau: float,
+        coef: np.ndarray,
+        residual: np.ndarray,
+        off_fit: np.ndarray,
+    ) -> "Density":
         block, weights, y = sample.block, sample.weights, sample.observed.y
         spread, bread = spread_of(residual, y), inverse(sample.gram)
         variance = sample.basis.quadratic(bread @ block.gram(weights**2) @ bread)(block)
         counts = np.minimum(weights * sample.basis.quadratic(bread)(block) / (variance + 1e-300), 20) + 1e-12
         sizes = np.log(np.minimum(np.abs(residual) + 0.05 * spread, 300 * spread))
-        scale = ResidualScale.fit(block, sizes, counts * np.maximum(off_fit, 1e-6))
+        scale = ResidualScale.fit(block, coef, sizes, counts * np.maximum(off_fit, 1e-6))
         scales, shares = scale(block), counts / counts.sum()
 
         n = tau * (1 - tau) / np.sum((shares * np.where(off_fit, tau - (residual < 0), np.sqrt(tau * (1 - tau)))) ** 2)
@@ -99,6 +118,8 @@ class Density:
         pooled = weights / scales
         bread = inverse(block.gram(pooled))
         leverage = sample.basis.quadratic(bread @ block.gram(pooled**2) @ bread)
+        scores = steadied_scores(tau, np.where(off_fit, residual < 0, tau), leverage(block) / sampling_weights)
+        error = sample.basis.quadratic(bread @ block.gram((pooled * scores) ** 2) @ bread)
         errors = (np.abs(residual) <= window.half_width * scales) * off_fit / window.mass - 1
         noise = max(np.average(errors**2, weights=shares**2), 1.0)
 
@@ -107,25 +128,27 @@ class Density:
         lengths, departure = sample.basis.quadratic(bread)(block), bread @ block.gram(telling * errors)
         excess = np.sum(departure * departure.T) - np.sum((telling * errors * lengths) ** 2)
         variation = max(excess / np.sum(telling**2 * lengths / (pooled + 1e-300)), _LEAST_VARIATION)
-        return cls(scale, window, leverage, noise, variation, window.stretches(residual / scales, shares), n)
+        return cls(scale, window, leverage, error, noise, variation, window.stretches(residual / scales, shares), n)
 
     def for_all_rows(self, sample: Sample, tau: float, sampling_weights: np.ndarray) -> "Density":
         """For the rows that `sample` stands for. The window is wider, since only the local estimates use it."""
         pooled = sample.weights / self.scale(sample.block)
         bread, n = inverse(sample.block.gram(pooled)), self.n * sampling_weights.mean()
-        leverage = sample.basis.quadratic(bread @ sample.block.gram(pooled**2 / sampling_weights) @ bread)
+        form = bread @ sample.block.gram(pooled**2 / sampling_weights) @ bread
         window = Window.for_rows(tau, n / np.sqrt(len(bread)), self.window.sigma)
-        return replace(self, window=window, leverage=leverage, noise=1 / window.mass, n=n)
+        return replace(
+            self, window=window, leverage=sample.basis.quadratic(form), error=None, noise=1 / window.mass, n=n
+        )
 
     def at(self, block: Block, within: Callable[[np.ndarray], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         """Each row's density and leverage. `within(h)` is the chance that its residual is between -h and h."""
         scales, leverage = self.scale(block), self.leverage(block)
         density = self.window.density
         local = within(self.window.half_width * scales) * (density / self.window.mass)
-        one_row = special.ndtr(self.window.z) * special.ndtr(-self.window.z) / _normal_density(self.window.z) ** 2
-        few = np.flatnonzero(leverage > (_ERRORS[0] / 2) ** 2 / one_row)
-        scales[few] *= np.interp(
-            np.sqrt(one_row * leverage[few]), np.r_[_ERRORS[0] / 2, _ERRORS], np.r_[1, self.stretches]
-        )
+        z = self.window.z
+        variances = leverage * (special.ndtr(z) * special.ndtr(-z)) if self.error is None else self.error(block)
+        few = np.flatnonzero(variances > (_normal_density(z) * _ERRORS[0] / 2) ** 2)
+        errors = np.sqrt(variances[few]) / _normal_density(z)
+        scales[few] *= np.interp(errors, np.r_[_ERRORS[0] / 2, _ERRORS], np.r_[1, self.stretches])
         odds = leverage * (self.noise / self.variation)  # the pooled estimate's weight, over the local one's
         return (local + odds * density) / ((1 + odds) * scales), leverage

@@ -1,13 +1,14 @@
 """The bread and the scores of quantile regression, on a sample and on all rows."""
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, special
 
 from ssppy.inference.clusters import ClusterScores
 from ssppy.inference.estimate import Estimate
-from ssppy.inference.quantile_density import Density
+from ssppy.inference.quantile_density import Density, steadied_scores
 from ssppy.inference.quantile_ties import Ties
 from ssppy.inference.sandwich import meat, with_sandwich
 from ssppy.likelihoods.model import Response
@@ -17,7 +18,7 @@ from ssppy.solvers.damped import inverse
 from ssppy.solvers.quantile_lp import is_corner, residuals
 from ssppy.solvers.rows import Rows, Sample, predictors, stacked_gradient
 
-_SIDE_ERROR = 0.85  # in standard errors of the row's fitted quantile
+_SIDE_ERROR = 0.6  # in standard errors of the row's fitted quantile
 
 
 def _residuals(sample: Sample, coef: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -26,31 +27,27 @@ def _residuals(sample: Sample, coef: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return residual, ~is_corner(residual, y, len(coef))
 
 
-def _scores(tau: float, below: np.ndarray, leverage: np.ndarray) -> np.ndarray:
-    """Scores whose square is its mean, given each row's chance of being `below` the quantile.
-
-    In a level of few rows, the fit sets how many lie on each side. There the square moves toward tau (1 - tau).
-    """
-    variance, plain = tau * (1 - tau), tau - below
-    squares = variance - (1 - 2 * tau) * variance * plain / (leverage + variance)
-    return np.copysign(np.sqrt(squares, out=squares), plain, out=squares)
-
-
 def bread_and_scores(
     sample: Sample, tau: float, coef: np.ndarray, sampling_weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """For one quantile of a sample without ties. The scores hold the prior weights."""
     block, weights = sample.block, sample.weights
     residual, off_fit = _residuals(sample, coef)
-    density = Density.of(sample, tau, residual, off_fit)
+    density = Density.of(sample, sampling_weights, tau, coef, residual, off_fit)
     values, leverage = density.at(block, lambda width: (np.abs(residual) <= width) * off_fit)
     bread = inverse(block.gram(weights * values))
     below = np.where(off_fit, residual < 0, tau)
-    scores = _scores(tau, below, leverage / sampling_weights)
+    scores = steadied_scores(tau, below, leverage / sampling_weights)
     # A row within the fit's error of it could as well lie on the other side.
     variances = sample.basis.quadratic(bread @ meat(block, scores[None] * weights) @ bread)(block)
     below = special.ndtr(-residual / (_SIDE_ERROR * np.sqrt(variances) + 1e-100))
-    return bread, _scores(tau, below, leverage / sampling_weights) * weights / sampling_weights
+    return bread, steadied_scores(tau, below, leverage / sampling_weights) * weights / sampling_weights
+
+
+class OfAllRows(NamedTuple):
+    estimate: Estimate
+    bread: np.ndarray
+    loss: float  # where the sums were taken
 
 
 def sandwich_of_all_rows(
@@ -61,32 +58,30 @@ def sandwich_of_all_rows(
     coef: np.ndarray,
     ties: Ties | None,
     n: int,
-) -> Estimate:
+) -> OfAllRows:
     """`coef` with its sandwich, by cluster if there are any, in one pass.
 
     With `ties`, `sample` is dithered and `coef` is its fit. Two Newton steps, a pass each, take that to all rows' fit.
     """
     own_coefs = zip(model.taus, coef.reshape(model.k, -1))
-    densities = [Density.of(sample, tau, *_residuals(sample, own)) for tau, own in own_coefs]
+    densities = [Density.of(sample, sampling_weights, tau, own, *_residuals(sample, own)) for tau, own in own_coefs]
     if ties is not None:
         hessians = _sums(model, coef, densities, None, False, sample.block, sample.observed)[1]
         coef = coef + linalg.block_diag(*map(inverse, hessians)) @ rows.fold(partial(_gradient, model, coef, ties))
     densities = [each.for_all_rows(sample, tau, sampling_weights) for each, tau in zip(densities, model.taus)]
     clustered = bool(rows.basis.design.variables.clusters)
     work = partial(_sums, model, coef, densities, ties, clustered)
-    gradient, hessians, squares = (rows.with_clusters() if clustered else rows).fold(work)
+    gradient, hessians, loss, squares = (rows.with_clusters() if clustered else rows).fold(work)
     bread = linalg.block_diag(*map(inverse, hessians))
     estimate = Estimate(rows.basis, coef if ties is None else coef + bread @ gradient, bread)
-    if clustered:
-        return with_sandwich(estimate, bread, squares.meat(rows.basis), "cluster", n)
-    return with_sandwich(estimate, bread, squares, "HC0", n)
+    inner, cov_type = (squares.meat(rows.basis), "cluster") if clustered else (squares, "HC0")
+    return OfAllRows(with_sandwich(estimate, bread, inner, cov_type, n), bread, loss)
 
 
 def _dithered_residuals(
-    coef: np.ndarray, ties: Ties | None, block: Block, response: Response
+    eta: np.ndarray, ties: Ties | None, block: Block, response: Response
 ) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
     """The lower end and the width of the cell on which each residual is uniform, and its chance of being negative."""
-    eta = predictors(block, coef, response.offset)
     if ties is None:
         return response.y - eta, None, response.y < eta
     low, widths = ties.cells(block, response)
@@ -95,7 +90,7 @@ def _dithered_residuals(
 
 
 def _gradient(model: Quantile, coef: np.ndarray, ties: Ties, block: Block, response: Response) -> np.ndarray:
-    below = _dithered_residuals(coef, ties, block, response)[2]
+    below = _dithered_residuals(predictors(block, coef, response.offset), ties, block, response)[2]
     return stacked_gradient(block, response.weighted(model.taus[:, None] - below))
 
 
@@ -108,17 +103,19 @@ def _sums(
     block: Block,
     response: Response,
 ) -> tuple:
-    """A block's gradient, its Hessian at each quantile, and its meat."""
-    lows, widths, below = _dithered_residuals(coef, ties, block, response)
+    """A block's gradient, its Hessian at each quantile, its loss and its meat."""
+    eta = predictors(block, coef, response.offset)
+    lows, widths, below = _dithered_residuals(eta, ties, block, response)
     values, leverages = zip(
         *(each.at(block, partial(_chance_within, low, widths)) for each, low in zip(densities, lows))
     )
     hessians = np.array([block.gram(response.weighted(each)) for each in values])
     scores = response.weighted(model.taus[:, None] - below)
+    sums = stacked_gradient(block, scores), hessians, model.loss(eta, response)
     if clustered:
-        return stacked_gradient(block, scores), hessians, ClusterScores.of(block, scores, response.clusters)
-    steadied = np.array(list(map(_scores, model.taus, below, leverages)))
-    return stacked_gradient(block, scores), hessians, meat(block, response.weighted(steadied))
+        return *sums, ClusterScores.of(block, scores, response.clusters)
+    steadied = np.array(list(map(steadied_scores, model.taus, below, leverages)))
+    return *sums, meat(block, response.weighted(steadied))
 
 
 def _chance_within(low: np.ndarray, widths: np.ndarray | None, limit: np.ndarray) -> np.ndarray:

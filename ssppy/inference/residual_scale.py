@@ -1,8 +1,8 @@
 """How the size of a residual varies with the covariates: a ridge regression of log |residual|.
 
-Its columns are each level's indicator, and three slowly growing functions of each numeric column. Each factor, and
-each function, has its own penalty, from the marginal likelihood (MacKay 1992). So a factor that does not affect
-the scale drops out, and a level with few rows takes the scale of the others.
+Its columns are each level's indicator, and three slowly growing functions of each numeric column and of their part of
+the fitted value. Each factor, and each function, has its own penalty, from the marginal likelihood (MacKay 1992). So a
+factor that does not affect the scale drops out, and a level with few rows takes the scale of the others.
 """
 
 from dataclasses import dataclass
@@ -20,23 +20,27 @@ _FAR = 1.4
 
 @dataclass(frozen=True)
 class ResidualScale:
-    numeric: np.ndarray  # the numeric columns that are used, as rows of a block's `dense`
+    slopes: np.ndarray  # of the numeric columns in the fit
+    used: np.ndarray  # among their fitted sum and the numeric columns, in that order
     centres: np.ndarray
     spreads: np.ndarray
     coef: np.ndarray
     limits: tuple[float, float]  # of the log scale
 
     @classmethod
-    def fit(cls, block: Block, sizes: np.ndarray, counts: np.ndarray) -> "ResidualScale":
+    def fit(cls, block: Block, fit_coef: np.ndarray, sizes: np.ndarray, counts: np.ndarray) -> "ResidualScale":
         """`sizes` are the logs of the absolute residuals, and `counts` what each row is worth in independent rows."""
-        some = block.dense[1:, :: len(block) // 512 + 1]
+        slopes = block.on_z(fit_coef)[0, 1 : len(block.dense)]
+        values = np.vstack([slopes @ block.dense[1:], block.dense[1:]])
+        some = values[:, :: len(block) // 512 + 1]
         centres = np.median(some, axis=1, keepdims=True)
         distances = np.abs(some - centres)
         spreads = np.quantile(distances, 0.7, axis=1, keepdims=True)
-        spreads = np.where(spreads > 0, spreads, np.abs(block.dense[1:] - centres).max(axis=1, keepdims=True) + 1e-300)
-        scale = cls(np.arange(1, len(block.dense)), centres, spreads, np.empty(0), (sizes.min(), sizes.max()))
+        spreads = np.where(spreads > 0, spreads, np.abs(values - centres).max(axis=1, keepdims=True) + 1e-300)
+        scale = cls(slopes, np.arange(len(values)), centres, spreads, np.empty(0), (sizes.min(), sizes.max()))
         columns, k = scale._columns(block), len(centres)
-        groups = np.repeat(np.arange(4 + len(block.spans)), [1, k, k, k, *(s.stop - s.start for s in block.spans)])
+        counted = [1, *[1, k - 1] * 3, *(span.stop - span.start for span in block.spans)]
+        groups = np.repeat(np.arange(len(counted)), counted)
         mean = np.average(sizes, weights=counts)
         gram, sums = columns.gram(counts), columns.transposed_times(counts * (sizes - mean))
         total = counts @ (sizes - mean) ** 2 + 1e-12
@@ -45,19 +49,22 @@ class ResidualScale:
             cov = inverse(gram + np.diag(penalties))
             coef = cov @ sums
             noise = max(total - coef @ (2 * sums - gram @ coef), 0.05 * total) / counts.sum()
-            used = np.bincount(groups, np.maximum(1 - penalties * np.diag(cov), 1e-9))
-            best = np.clip(noise * used / (np.bincount(groups, coef**2) + 1e-30), 2, 1e9)
+            spent = np.bincount(groups, np.maximum(1 - penalties * np.diag(cov), 1e-9))
+            best = np.clip(noise * spent / (np.bincount(groups, coef**2) + 1e-30), 2, 1e9)
             penalties[1:] = best[groups[1:]]
         coef[0] += mean
         kept = np.abs(coef[1 : 1 + 3 * k]).reshape(3, k).max(axis=0) > _NEGLIGIBLE
         coef = np.delete(coef, 1 + np.flatnonzero(np.tile(~kept, 3)))
-        return cls(scale.numeric[kept], centres[kept], spreads[kept], coef, scale.limits)
+        return cls(slopes, scale.used[kept], centres[kept], spreads[kept], coef, scale.limits)
 
     def _columns(self, block: Block) -> Block:
         """With u = log(1 + |x|) for a standardised x: u with the sign of x, u, and its excess over `_FAR`."""
-        dense = np.ones((1 + 3 * len(self.numeric), len(block)))
+        dense = np.ones((1 + 3 * len(self.used), len(block)))
         standard, size, far = np.split(dense[1:], 3)
-        np.divide(block.dense[self.numeric] - self.centres, self.spreads, out=standard)
+        values = block.dense[self.used]
+        if 0 in self.used:
+            values[0] = self.slopes @ block.dense[1:]
+        np.divide(values - self.centres, self.spreads, out=standard)
         np.log(np.add(np.abs(standard, out=size), 1, out=size), out=size)
         np.copysign(size, standard, out=standard)
         np.maximum(size - _FAR, 0, out=far)

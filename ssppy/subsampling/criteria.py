@@ -5,9 +5,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import special, stats
 
-from ssppy.compiled import kernel, plain
+from ssppy.compiled import frozen, kernel, plain
 from ssppy.likelihoods.model import Model, Response
+from ssppy.likelihoods.quantile import Quantile
 from ssppy.matrix.block import Block, Quadratic
 from ssppy.solvers.damped import inverse
 from ssppy.solvers.rows import Sample, predictors, stacked_gram
@@ -34,6 +36,35 @@ def non_event_residual(model: Model, eta: np.ndarray, y: np.ndarray) -> np.ndarr
     """mu * sqrt(1 - mu), the optimal factor when every event is kept (Wang, Zhang and Wang 2021)."""
     mu = model.mean(eta[0])
     return mu * np.sqrt(1 - mu)
+
+
+def quantile_optimal(model: Quantile, pilot: Sample, coef: np.ndarray) -> Measure:
+    """optL for quantiles, with the jump in each row's score spread over the pilot's error.
+
+    At a far quantile the two sides' scores differ a hundredfold. A row that the pilot put on the wrong side would
+    otherwise get so large a weight that it decides the fit.
+    """
+    z, residuals = special.ndtri(model.taus), pilot.observed.y - pilot.eta(coef)
+    inward = np.where(z > 0, -1.0, 1.0)
+    # The residuals' change over one normal score toward the median.
+    sigmas = np.abs([np.quantile(own, level) for own, level in zip(residuals, special.ndtr(z + inward))])
+    errors = sigmas * np.sqrt(model.taus * (1 - model.taus) * len(pilot.basis) / len(pilot)) / stats.norm.pdf(z)
+    return l_optimal(partial(_blurred_score, -inward / (errors + 1e-100)), model, pilot, coef)
+
+
+def _blurred_score(outward: np.ndarray, model: Quantile, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
+    squares = np.zeros(len(y))
+    for own, tau, slope in zip(eta, model.taus, outward):
+        _add_blurred_square(plain(own), frozen(y), slope, min(tau, 1 - tau), squares)
+    return np.sqrt(squares, out=squares)
+
+
+@kernel
+def _add_blurred_square(eta: Any, y: Any, outward: float, inner: float, out: Any) -> None:
+    """The score rises from `inner` to 1 - `inner`, from four of the pilot's errors inside its fit to one outside."""
+    for i in range(len(y)):
+        ramp = min(max(((y[i] - eta[i]) * outward + 4.0) / 5.0, 0.0), 1.0)
+        out[i] += inner * inner + (1 - 2 * inner) * ramp * ramp
 
 
 def _residual(model: Model, coef: np.ndarray, residual: Residual, block: Block, seen: Response) -> np.ndarray:
@@ -92,6 +123,11 @@ def unit_free_scales(pilot: Sample) -> np.ndarray:
     unit_free = np.zeros(len(basis), bool)
     for term, columns in zip(design.variables.terms, design.term_columns.values()):
         unit_free[columns.start : columns.stop] = len(design.codings[term]) == len(term)
-    values = pilot.block.dense[1:] + basis.shift[:, None]
-    unit_free[design.numeric_columns] = (np.abs(values * (1 - values)) < 1e-9).all(axis=1)
+    unit_free[design.numeric_columns] = are_binary(pilot)
     return np.where(unit_free, basis.to_original.diagonal(), 1)
+
+
+def are_binary(sample: Sample) -> np.ndarray:
+    """For each numeric column, whether it holds only 0s and 1s."""
+    values = sample.block.dense[1:] + sample.basis.shift[:, None]
+    return (np.abs(values * (1 - values)) < 1e-9).all(axis=1)

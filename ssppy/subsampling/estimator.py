@@ -65,7 +65,7 @@ class Estimator:
         sample, weights, variances = self.sample, self.pool.weights, self.pool.variances()
         if len(sample) <= len(sample.basis) and variances.any():
             raise FitError(f"Only {len(sample)} rows were drawn for {len(self.design.names)} columns. Ask for more.")
-        start = None if near is None else self._coef_near(near)
+        start = None if near is None else self.coef_near(near)
         if likelihood != "weighted" and variances.any():
             given_drawn = self._given_drawn()
             coef = self.solver.fit(given_drawn, start)
@@ -174,12 +174,13 @@ class Estimator:
 
     def with_covariance(self, pilot: Estimate) -> Estimate:
         """A pilot's coefficients with their sandwich covariance."""
-        coef, weights = self._coef_near(pilot), self.pool.weights
+        coef, weights = self.coef_near(pilot), self.pool.weights
         influence = self.solver.influence(self.sample, coef, weights)
         cov = influence.cov(self.pool.variances() + weights)
         return self._clustered(Estimate(self.sample.basis, coef, cov, influence.flat), influence, weights)
 
-    def _coef_near(self, other: Estimate) -> np.ndarray:
+    def coef_near(self, other: Estimate) -> np.ndarray:
+        """Another fit's coefficients, in the columns of `sample`."""
         return self.sample.coef_near(Sample.of(self.solver.model, other.basis, self.pool.frame()).eta(other.coef))
 
     def _given_drawn(self, growth: float = 1.0) -> Sample:

@@ -134,13 +134,17 @@ def draw_floors(population: Population, size: int, balanced: bool = False) -> St
     return population.survey.pilot(population.dataset, chances, population.classes)
 
 
-def fit_pilot(population: Population, pool: Pool, weighted: bool = True) -> Pilot:
-    """A ridge fit. Unless `weighted`, it is conditional on the rows having been drawn."""
+def standardised_sample(population: Population, pool: Pool) -> Sample:
+    """Its weights sum to about N, whatever the unit of the prior weights."""
     model, frame = population.model, pool.frame()
     prior = model.observe(frame).weights
-    # The sample's weights sum to about N, whatever the unit of the prior weights.
     weights = pool.weights / (1 if prior is None else np.average(prior, weights=pool.weights))
-    sample = Sample.of(model, Basis.standardised(population.design, frame, pool.weights), frame, weights)
+    return Sample.of(model, Basis.standardised(population.design, frame, pool.weights), frame, weights)
+
+
+def fit_pilot(population: Population, pool: Pool, weighted: bool = True) -> Pilot:
+    """A ridge fit. Unless `weighted`, it is conditional on the rows having been drawn."""
+    sample = standardised_sample(population, pool)
     return Pilot(pool, sample, population.solver.pilot(sample if weighted else pool.given_drawn(sample)))
 
 

@@ -1,21 +1,26 @@
 """The options and criteria of `ssp_glm_rf`, which favour rows with rare features."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
 from ssppy.formula.frame import Frame
 from ssppy.likelihoods.model import Model, Response
+from ssppy.matrix.basis import Basis
 from ssppy.matrix.block import Block
+from ssppy.sampling.deferred_missing_check import MissingCheck
 from ssppy.sampling.draw import solve_scale
 from ssppy.solvers.rows import Sample
-from ssppy.subsampling.criteria import a_optimal, absolute_score, l_optimal
+from ssppy.subsampling.criteria import a_optimal, absolute_score, are_binary, l_optimal
 from ssppy.subsampling.rare_features import RareFeatures
 from ssppy.subsampling.scores import Measure
 
 _ALL = 1e9  # a factor large enough to take every row
+_UNUSUAL = 1e-5  # the share of rows of independent normal columns that count as far
+_MOST_FAR_FACTOR = 100
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,7 @@ class BalanceScores:
     model: Model
     rare: RareFeatures | None
     by_class: np.ndarray
+    far_rows: Callable[[Frame], np.ndarray] | None = None  # a further factor
 
     @classmethod
     def of(
@@ -72,11 +78,29 @@ class BalanceScores:
 
     def __call__(self, frame: Frame, classes: np.ndarray | None = None) -> np.ndarray:
         scores = self.rare.balance(frame) if self.rare else np.ones(len(frame))
+        if self.far_rows:
+            scores *= self.far_rows(frame)
         if len(self.by_class) == 1:
             return scores * self.by_class[0]
         return scores * self.by_class.take(
             self.model.class_of(self.model.observe(frame).y) if classes is None else classes
         )
+
+
+def far_row_factors(sample: Sample, check: MissingCheck) -> Callable[[Frame], np.ndarray]:
+    """1, or more for a row whose numeric columns lie farther out than normal ones ever would.
+
+    A few such rows can decide a fit, and a draw that misses them has both a large error and a small sandwich.
+    """
+    design, form = sample.basis.design, np.zeros(len(sample.basis))
+    form[design.numeric_columns] = ~are_binary(sample)
+    usual = special.chdtri(max(form.sum(), 1), _UNUSUAL)
+    return partial(_far_factors, sample.basis, check.on_values(sample.basis.quadratic(np.diag(form / usual))))
+
+
+def _far_factors(basis: Basis, distance: Callable[[Block], np.ndarray], frame: Frame) -> np.ndarray:
+    distances = np.concatenate(list(map(distance, basis.blocks(frame))))
+    return np.clip(distances, 1, np.sqrt(_MOST_FAR_FACTOR), out=distances) ** 2
 
 
 def rare_measure(criterion: str, rare: RareFeatures, model: Model, pilot: Sample, coef: np.ndarray) -> Measure:

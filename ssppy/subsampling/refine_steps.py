@@ -16,10 +16,8 @@ from ssppy.formula.dataset import Dataset
 from ssppy.inference.bias import is_bias_notable, own_row_bias
 from ssppy.inference.clusters import cluster_meat
 from ssppy.inference.estimate import Estimate
-from ssppy.inference.quantile_corners import Corners
 from ssppy.inference.sandwich import Influence, meat, with_working_cov
 from ssppy.likelihoods.model import Model
-from ssppy.likelihoods.quantile import Quantile
 from ssppy.sampling.pool import Pool
 from ssppy.solvers.objective import evaluate
 from ssppy.solvers.rows import AllRows, Sample, stacked_gradient
@@ -43,8 +41,7 @@ def take_steps(estimator: Estimator, dataset: Dataset, start: Estimate, steps: i
     """The fit after `steps` steps, and the covariance of its difference from the fit of all rows."""
     solver, pool, sample = estimator.solver, estimator.pool, estimator.sample
     rows = AllRows(dataset, sample.basis, solver.model)
-    prior_weights = sample.weights / pool.weights
-    evaluated = partial(_evaluated, rows, sample, prior_weights)
+    evaluated = partial(_evaluated, rows)
     before = point = evaluated(start.coef)
     if not np.isfinite(point.loss):
         raise FitError("The fit gives some rows no valid mean, so no step can start from it. Use refine().")
@@ -55,11 +52,8 @@ def take_steps(estimator: Estimator, dataset: Dataset, start: Estimate, steps: i
     remaining = _predicted_error(solver.model, influence, pool, before, point.coef)
     # No step raises the loss, so it leaves no more error than the start had.
     remaining = remaining / max(np.trace(remaining) / (np.trace(start.cov) + 1e-300), 1)
-    if np.ndim(influence.ties):  # the gradient of a tied response is not 0 at its quantile, so it measures no error
-        remaining = remaining + solver.influence(sample, start.coef, pool.weights).ties
-    else:
-        observed = influence.bread @ Corners(solver.model, sample, point.coef).beyond(point.gradient, prior_weights)
-        remaining = remaining * _observed_scale(Estimate(sample.basis, observed, remaining, influence.flat))
+    observed = Estimate(sample.basis, influence.bread @ point.gradient, remaining, influence.flat)
+    remaining = remaining * _observed_scale(observed)
     if steps == 1 and is_bias_notable(solver.model, influence):
         # The step's Hessian is from the rows that made the start's error, which mirrors their part of its bias.
         bias = own_row_bias(solver.model, influence, point.coef, 1 - 1 / pool.weights)
@@ -67,8 +61,7 @@ def take_steps(estimator: Estimator, dataset: Dataset, start: Estimate, steps: i
     cov = influence.cov(pool.weights) + estimator.events_correction(influence, point.coef)
     estimate = Estimate(sample.basis, point.coef, cov, influence.flat)
     if dataset.variables.clusters:
-        # The scores of a tied response do not average 0 at its quantile, so there the sample's dithered ones serve.
-        of_all_rows = None if np.ndim(influence.ties) else cluster_meat(solver.model, rows, point.coef)
+        of_all_rows = cluster_meat(solver.model, rows, point.coef)
         estimate = clustered(estimate, influence, pool.weights, pool.weights.sum(), of_all_rows)
     return with_working_cov(replace(estimate, cov=estimate.cov + remaining), sample), remaining
 
@@ -79,24 +72,10 @@ def _predicted_error(model: Model, influence: Influence, pool: Pool, start: _Poi
     Its meat is the sampling variance of the gradient's change over the step, plus the square of any gradient that
     the sample still expects at the step's end.
     """
-    sample, step = influence.sample, end - start.coef
-
-    def change(shift: int) -> np.ndarray:
-        first = start.coef + shift * step
-        return _scores(model, sample, first + step) - _scores(model, sample, first)
-
-    # A quantile's score changes only in the few rows that the step crosses, and the step was fitted to those rows.
-    # So the steps of equal length before and after it are averaged in.
-    changes = [change(shift) for shift in ((0, -1, 1) if isinstance(model, Quantile) else (0,))]
-    factor, corners = pool.variances() / pool.weights**2, Corners(model, sample, end)
-    variance = sum(meat(sample.block, each, factor=factor) for each in changes) / len(changes)
-    if isinstance(model, Quantile):
-        # The step can end only on a sampled row. Even one that was certain to be drawn has unsampled neighbours,
-        # for which any p rows stand.
-        variance += meat(sample.block, corners.spread() * sample.weights, factor=factor)
-        of_any = np.median(pool.variances()) * len(sample.basis) / (12 * len(sample))
-        variance += np.kron(np.eye(model.k), sample.block.gram(of_any * (sample.weights / pool.weights) ** 2))
-    expected = corners.beyond(start.gradient + stacked_gradient(sample.block, changes[0]), sample.weights)
+    sample = influence.sample
+    change = _scores(model, sample, end) - _scores(model, sample, start.coef)
+    variance = meat(sample.block, change, factor=pool.variances() / pool.weights**2)
+    expected = start.gradient + stacked_gradient(sample.block, change)
     return influence.bread @ (variance + np.outer(expected, expected)) @ influence.bread
 
 
@@ -113,13 +92,12 @@ def _observed_scale(error: Estimate) -> float:
 
 def _scores(model: Model, sample: Sample, coef: np.ndarray) -> np.ndarray:
     with np.errstate(all="ignore"):
-        scores = model.score(sample.eta(coef), sample.observed.y)
-    return sample.observed.weighted(scores + Corners(model, sample, coef).to_middle)
+        return sample.observed.weighted(model.score(sample.eta(coef), sample.observed.y))
 
 
-def _evaluated(rows: AllRows, sample: Sample, prior_weights: np.ndarray, coef: np.ndarray) -> _Point:
-    sums, to_middle = evaluate(rows.model, rows, coef, order=1), Corners(rows.model, sample, coef).to_middle
-    return _Point(coef, sums.loss, sums.gradient + stacked_gradient(sample.block, prior_weights * to_middle))
+def _evaluated(rows: AllRows, coef: np.ndarray) -> _Point:
+    sums = evaluate(rows.model, rows, coef, order=1)
+    return _Point(coef, sums.loss, sums.gradient)
 
 
 def _descended(evaluated: Callable[[np.ndarray], _Point], start: _Point, step: np.ndarray) -> _Point:

@@ -14,12 +14,14 @@ from ssppy.errors import DataError, NotAvailableError, SsppyError
 from ssppy.exact.refine import refined
 from ssppy.formula.level_counts import LevelCounts
 from ssppy.inference.estimate import Estimate
+from ssppy.inference.quantile import QuantileSolver
 from ssppy.inference.solver import Solver
 from ssppy.matrix.design import count_levels
 from ssppy.options import check_count, public
 from ssppy.records import STORED_WITH_ROWS, record
 from ssppy.results.fit import Fit
 from ssppy.subsampling.estimator import Estimator
+from ssppy.subsampling.quantile_steps import take_quantile_steps
 from ssppy.subsampling.refine_steps import take_steps
 from ssppy.subsampling.sampled_rows import SampledRows, require_rows, with_weights
 from ssppy.subsampling.sizes import DrawSize
@@ -196,7 +198,8 @@ class SubsampleFit(Fit):
         with dataset.reading():
             if data is not None and (n := dataset.fold(count_levels, LevelCounts.merge).n) != self.nobs:
                 raise DataError(f"The fit was made on {self.nobs:,} rows, but this data has {n:,} usable ones.")
-            estimate, remaining = take_steps(estimator, dataset, start, steps)
+            stepped = take_quantile_steps if isinstance(self.solver, QuantileSolver) else take_steps
+            estimate, remaining = stepped(estimator, dataset, start, steps)
         return replace(
             self,
             estimate=estimate,

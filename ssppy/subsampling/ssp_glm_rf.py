@@ -2,29 +2,36 @@
 
 import time
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ssppy.errors import SsppyError, SsppyWarning
-from ssppy.formula.dataset import open_dataset
+from ssppy.formula.dataset import Dataset, open_dataset
 from ssppy.likelihoods.binomial import Binomial
 from ssppy.likelihoods.families import glm_for
+from ssppy.likelihoods.model import Model
+from ssppy.matrix.design import Design
 from ssppy.options import check_choice, check_control, check_flag, check_range, public
 from ssppy.replay.glm_rf import replay_glm_rf
 from ssppy.replay.table import ReplayTable
 from ssppy.results.summary import call_text
+from ssppy.sampling.deferred_missing_check import MissingCheck, with_deferred_missing_check
 from ssppy.sampling.draw import DrawSeed, draw
+from ssppy.sampling.strata import Strata
 from ssppy.sampling.uniforms import RowUniforms, generator
 from ssppy.subsampling import pipeline
 from ssppy.subsampling.fitting import fit_subsample
 from ssppy.subsampling.pipeline import Population, Subsample
-from ssppy.subsampling.rare_criteria import BalanceScores, RareOptions, rare_measure
+from ssppy.subsampling.rare_criteria import BalanceScores, RareOptions, far_row_factors, rare_measure
 from ssppy.subsampling.rare_features import RareFeatures
 from ssppy.subsampling.rare_result import RareFeatureFit, with_rare_features
-from ssppy.subsampling.sizes import Sizes
+from ssppy.subsampling.sizes import DrawSize, Sizes
+
+_ROWS_FOR_SCALES = 1000  # from which "BL-Uni" takes each column's mean and standard deviation
 
 
 @public
@@ -60,7 +67,8 @@ def ssp_glm_rf(
     Parameters
     ----------
     criterion : {"BL-Uni", "Uni", "Lopt", "Aopt", "R-Lopt", "BL-Lopt"}
-        The first two make one draw of ``n_plt + n_ssp`` rows. The others use a pilot.
+        The first two make one draw of ``n_plt + n_ssp`` rows. "BL-Uni" also favours rows that
+        lie far out in the numeric columns. The others use a pilot.
     sampling_method : {"poisson"}
         R's only choice.
     objective_weight_plt, objective_weight : {"weighted", "unweighted"}
@@ -128,17 +136,12 @@ def ssp_glm_rf(
             (n_plt, n_ssp), table = sizes.for_replay(), ReplayTable(dataset, model, replay, rng)
             rare = RareFeatures.find(table.design, table.strata, rare_feature_index, rare_threshold)
             return replay_glm_rf(table, call, n_plt, n_ssp, rare, options, control)
-        random, ends = generator(rng), {}
-        kept, uniforms = 0 if options.one_step or options.balance_x_plt else sizes.n_plt, RowUniforms.drawn_from(random)
-        population = pipeline.survey_population(dataset, model, kept, options.balance_y_plt, uniforms)
-        if options.balances_y and len(population.model.classes) > 2:
-            raise SsppyError("The balance_y options need a binary response, not proportions.")
-        rare = RareFeatures.find(population.design, population.strata, rare_feature_index, rare_threshold)
-        ends["survey"] = time.perf_counter()
-        subsample = _draw(population, rare, options, sizes, control, random, ends)
+        ends: dict[str, float] = {}
+        find_rare = partial(RareFeatures.find, named=rare_feature_index, threshold=rare_threshold)
+        subsample, rare = _drawn(dataset, model, find_rare, options, sizes, control, generator(rng), ends)
         ends["draw"] = time.perf_counter()
         fit = fit_subsample(subsample, call, started, objective_weight)
-        union = population.pool(subsample.stages)
+        union = subsample.population.pool(subsample.stages)
         pilot = union if subsample.pilot is None else union.only(slice(-1))
         fit = with_rare_features(fit, rare, pilot.rows, subsample.stages[-1].rows, union.rows)
         ends["fit"] = time.perf_counter()
@@ -146,39 +149,69 @@ def ssp_glm_rf(
     return replace(fit, comp_time=ends["fit"] - started, stage_time=seconds if record_stage_time else None)
 
 
-def _draw(
-    population: Population,
-    rare: RareFeatures,
+def _drawn(
+    dataset: Dataset,
+    model: Model,
+    find_rare: Callable[[Design, Strata], RareFeatures],
     options: RareOptions,
     sizes: Sizes,
     control: Mapping[str, Any],
     rng: np.random.Generator,
     ends: dict[str, float],
+) -> tuple[Subsample, RareFeatures]:
+    """The times at which the survey and any pilot are ready are added to `ends`."""
+    uniforms, seed, second_seed = RowUniforms.drawn_from(rng), DrawSeed.drawn_from(rng), DrawSeed.drawn_from(rng)
+    has_pilot = not (options.one_step or options.balance_x_plt)
+    kept = sizes.n_plt if has_pilot else _ROWS_FOR_SCALES * (options.criterion == "BL-Uni")
+
+    def steps(dataset: Dataset, check: MissingCheck) -> tuple[Subsample, RareFeatures]:
+        population = pipeline.survey_population(dataset, model, kept, options.balance_y_plt, uniforms)
+        if options.balances_y and len(population.model.classes) > 2:
+            raise SsppyError("The balance_y options need a binary response, not proportions.")
+        rare = find_rare(population.design, population.strata)
+        ends["survey"], candidates = time.perf_counter(), population.n_candidates(options.balance_y_all)
+        n_plt, size = sizes.resolved(population.n_coefficients, population.n, candidates)
+        if options.one_step or size.takes_all:
+            return _draw_once(population, rare, options, size, seed, check), rare
+        if has_pilot:
+            stages = [pipeline.draw_pilot(population, n_plt, options.balance_y_plt)]
+            check.on_rows(stages[0].rows)
+        else:
+            balance = BalanceScores.of(population.model, rare, n_plt, True, options.balance_y_plt)
+            floors = pipeline.draw_floors(population, n_plt, options.balance_y_plt)
+            stages = [floors, draw(population.dataset, balance, n_plt, 1.0, seed)]
+        pilot = pipeline.fit_pilot(population, population.pool(stages), options.weighted_pilot)
+        measure = check.on_values(rare_measure(options.criterion, rare, population.model, pilot.sample, pilot.coef))
+        scores, guess = pipeline.optimal_scores(population.model, pilot, measure, size, control["alpha"], control["b"])
+        ends["pilot"], solves = time.perf_counter(), control["poi_method"] == "exact"
+        last = pipeline.draw_scored(population, scores, guess, size, seed if has_pilot else second_seed, solves=solves)
+        return Subsample(population, [*stages, last], size, pilot.estimate), rare
+
+    if has_pilot or options.criterion == "BL-Uni":
+        return with_deferred_missing_check(steps, dataset)
+    return steps(dataset, MissingCheck(dataset))
+
+
+def _draw_once(
+    population: Population,
+    rare: RareFeatures,
+    options: RareOptions,
+    size: DrawSize,
+    seed: DrawSeed,
+    check: MissingCheck,
 ) -> Subsample:
-    """The time at which a pilot is ready is added to `ends`."""
-    model, candidates = population.model, population.n_candidates(options.balance_y_all)
-    n_plt, size = sizes.resolved(population.n_coefficients, population.n, candidates)
-    if options.one_step or size.takes_all:
-        # The floors depend on the response, which an unweighted fit cannot allow.
-        stages = [pipeline.draw_floors(population, size.drawn)] if options.weighted else []
-        by_features = options.criterion == "BL-Uni"
-        balance = BalanceScores.of(model, rare, size.drawn, by_features, options.balance_y_ssp, options.balance_y_all)
-        stages.append(pipeline.draw_scored(population, balance, 1.0, size, DrawSeed.drawn_from(rng)))
-        return Subsample(population, stages, size)
-    if options.balance_x_plt:
-        balance = BalanceScores.of(model, rare, n_plt, True, options.balance_y_plt)
-        stages = [
-            pipeline.draw_floors(population, n_plt, options.balance_y_plt),
-            draw(population.dataset, balance, n_plt, 1.0, DrawSeed.drawn_from(rng)),
-        ]
+    model, by_features = population.model, options.criterion == "BL-Uni"
+    scores = BalanceScores.of(model, rare, size.drawn, by_features, options.balance_y_ssp, options.balance_y_all)
+    if by_features and population.design.numeric and not size.takes_all:
+        some = pipeline.draw_pilot(population, _ROWS_FOR_SCALES, balanced=False)
+        check.on_rows(some.rows)
+        sample = pipeline.standardised_sample(population, population.pool([some]))
+        scores = replace(scores, far_rows=far_row_factors(sample, check))
     else:
-        stages = [pipeline.draw_pilot(population, n_plt, options.balance_y_plt)]
-    pilot = pipeline.fit_pilot(population, population.pool(stages), options.weighted_pilot)
-    measure = rare_measure(options.criterion, rare, model, pilot.sample, pilot.coef)
-    scores, guess = pipeline.optimal_scores(model, pilot, measure, size, control["alpha"], control["b"])
-    ends["pilot"], solves = time.perf_counter(), control["poi_method"] == "exact"
-    stages.append(pipeline.draw_scored(population, scores, guess, size, DrawSeed.drawn_from(rng), solves=solves))
-    return Subsample(population, stages, size, pilot.estimate)
+        check.on_all_rows()
+    # The floors depend on the response, which an unweighted fit cannot allow.
+    stages = [pipeline.draw_floors(population, size.drawn)] if options.weighted else []
+    return Subsample(population, [*stages, pipeline.draw_scored(population, scores, 1.0, size, seed)], size)
 
 
 def _consistent(options: RareOptions, binomial: bool) -> RareOptions:

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from ssppy.options import check_choice, check_control, check_count, check_flag, 
 from ssppy.replay.quantreg import replay_quantreg
 from ssppy.replay.table import ReplayTable
 from ssppy.results.summary import call_text
-from ssppy.subsampling.criteria import absolute_score, l_optimal
+from ssppy.subsampling.criteria import quantile_optimal
 from ssppy.subsampling.fitting import fit_subsample
 from ssppy.subsampling.result import SubsampleFit
 from ssppy.subsampling.sizes import Sizes
@@ -97,7 +96,7 @@ def ssp_quantreg(
             replicates, control = sizes.times if boot else 1, check_control(control, alpha=0, b=2)
             size = n_ssp * sizes.times // replicates
             return replay_quantreg(table, call, n_plt, size, replicates, criterion == "optL", replaced, control)
-        scoring = Criterion(partial(l_optimal, absolute_score)) if criterion == "optL" else None
+        scoring = Criterion(quantile_optimal) if criterion == "optL" else None
         control = check_control(control, alpha=0.0, b=None)
         subsample = draw_subsample(
             dataset, Quantile(tau), sizes, scoring, control, rng, solver_type=QuantileSolver, with_replacement=replaced

@@ -99,12 +99,37 @@ def test_a_clear_step_in_a_rating_is_found(n):
         assert each.pvalues["d"] < 1e-6
 
 
-def test_a_step_leaves_some_error_in_every_level():
-    """At 0.9 the rows near the fit are all drawn for certain, but the rows just below them are not."""
+@pytest.mark.parametrize("tau", [0.9, [0.25, 0.75]])
+def test_a_step_removes_most_of_the_error_and_states_the_rest(tau):
     rng = np.random.default_rng(0)
-    data = pd.DataFrame({"g": pd.Categorical(rng.integers(40, size=20_000)), "y": rng.normal(size=20_000)})
-    step = ssppy.ssp_quantreg("y ~ g - 1", data, 800, 800, tau=0.9, rng=0).refine(steps=1)
-    assert np.sqrt(np.diag(step.cov_sampling)).min() > 0.05 * step.bse.median()
+    data = pd.DataFrame({"g": pd.Categorical(rng.integers(20, size=150_000)), "y": rng.lognormal(size=150_000)})
+    fits = [ssppy.ssp_quantreg("y ~ g - 1", data, 800, 400, tau=tau, rng=seed) for seed in range(4)]
+    full, steps = fits[0].refine(), [fit.refine(steps=1) for fit in fits]
+    before, after = (np.array([np.ravel(fit.coef - full.coef, "F") for fit in each]) for each in (fits, steps))
+    stated = np.sqrt([np.diag(step.cov_sampling) for step in steps])
+    assert max(after.std(), stated.mean()) < before.std() / 4
+    assert np.mean(np.abs(after) < 1.96 * stated) > 0.9
+    np.testing.assert_allclose(np.diag(steps[0].cov - steps[0].cov_sampling).mean(), np.diag(full.cov).mean(), rtol=0.2)
+
+
+def test_a_step_on_a_tied_response_is_the_exact_fit():
+    rng = np.random.default_rng(0)
+    data = {"x": rng.normal(size=20_000), "y": rng.poisson(3.66, 20_000)}
+    fit = ssppy.ssp_quantreg("y ~ x", data, 300, 200, rng=0)
+    full = fit.refine()
+    for step in (fit.refine(steps=1), fit.refine(steps=1).refine(steps=2)):
+        np.testing.assert_allclose([step.coef, step.bse], [full.coef, full.bse])
+
+
+def test_no_row_beyond_a_far_quantile_gets_a_huge_weight():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(50_000, 5)), columns=[*"abcdy"])
+    shares = []
+    for seed in range(10):
+        pooled = ssppy.ssp_quantreg("y ~ .", data, 500, 400, tau=0.99, rng=seed).pooled
+        squares = pooled[pooled.y > 2.326].iloc[:, -1] ** 2
+        shares.append(squares.max() / squares.sum())
+    assert np.mean(shares) < 0.1
 
 
 def test_a_slope_that_far_rows_pin_does_not_widen_the_intercept():

@@ -73,3 +73,14 @@ def test_options_that_do_not_apply_are_named():
     with pytest.raises(ssppy.SsppyError, match="ignores the response"):
         ssppy.ssp_glm_rf("y ~ z", data, 100, 200, criterion="Lopt", objective_weight="unweighted")
     assert "fit" in ssppy.ssp_glm_rf("y ~ x", data, 100, 200, record_stage_time=True).stage_time
+
+
+@pytest.mark.parametrize("n", [20_000, 250_000])
+def test_the_default_draw_favours_far_rows_and_drops_incomplete_ones(n):
+    rng = np.random.default_rng(0)
+    x, z = rng.normal(size=n), 1.0 * (rng.random(n) < 0.02)
+    far, incomplete = np.arange(40) * 400, np.arange(n - 300, n)
+    x[far], x[incomplete] = 60, np.nan
+    fit = ssppy.ssp_glm_rf("y ~ x + z", {"x": x, "z": z, "y": rng.random(n) < 0.3}, n // 50, n // 50, rng=1)
+    assert np.isin(far, fit.index).all()
+    assert fit.nobs == n - 300

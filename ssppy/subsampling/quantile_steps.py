@@ -1,0 +1,152 @@
+"""Steps from a subsample's quantile fit toward the fit of all rows.
+
+Only a row that changes side alters the gradient, and a step crosses too few of the subsample's rows to measure that.
+So the pass that sums the gradient also draws fresh rows, mostly near the fit. The step minimises their weighted loss,
+plus the linear term that gives it the gradient of all rows.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ssppy.data.chunk import Chunk
+from ssppy.data.source import add
+from ssppy.exact.fitting import fit_all_rows
+from ssppy.formula.dataset import Dataset
+from ssppy.formula.frame import Frame
+from ssppy.inference.estimate import Estimate
+from ssppy.inference.quantile import QuantileSolver
+from ssppy.inference.quantile_sandwich import sandwich_of_all_rows
+from ssppy.inference.sandwich import meat, with_working_cov
+from ssppy.likelihoods.model import Response
+from ssppy.likelihoods.quantile import Quantile
+from ssppy.matrix.basis import Basis
+from ssppy.matrix.block import Block, Quadratic
+from ssppy.sampling.draw import solve_scale
+from ssppy.sampling.uniforms import RowUniforms
+from ssppy.solvers.damped import inverse
+from ssppy.solvers.quantile_lp import is_corner
+from ssppy.solvers.rows import AllRows, Sample, predictors, stacked_gradient
+from ssppy.subsampling.estimator import Estimator
+
+_ROWS_PER_SAMPLED = 2  # fresh rows in a step, for each quantile
+_NARROWING = 0.3  # the share of the error that a step is expected to leave
+_FAR_SHARE = 0.01  # the chance of a far row, over that of a row on the fit
+_LEAST_ERROR = 0.03  # in standard errors; a smaller one rests on too few crossed rows to be measured
+
+
+@dataclass(frozen=True)
+class _Nearness:
+    """Each row's leverage, times a factor that falls with its distance from the fit in standard errors."""
+
+    leverage: Quadratic
+    mean_leverage: float
+    variances: list[Quadratic]  # of the fitted value, at each quantile
+    narrowing: float = 1.0
+
+    @classmethod
+    def of(cls, sample: Sample, cov: np.ndarray, n: float) -> "_Nearness":
+        basis = sample.basis
+        return cls(basis.quadratic(inverse(sample.gram)), len(basis) / n, _fitted_variances(basis, cov))
+
+    def __call__(self, block: Block, residuals: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+        errors = self.narrowing * np.sqrt([variance(block) for variance in self.variances]) + 1e-100
+        factors = (1 + np.minimum(np.abs(residuals) / (2 * errors), 1e3) ** 4) ** -1.0
+        leverage = self.leverage(block) * (1 if weights is None else weights)
+        return (leverage + self.mean_leverage / 2) * (factors.sum(axis=0) + _FAR_SHARE)
+
+
+class _Pass(NamedTuple):
+    """The loss and gradient of all rows, and the rows that were drawn near the fit."""
+
+    loss: float
+    gradient: np.ndarray
+    chunks: list[Chunk]
+    chances: list[np.ndarray]
+
+
+def take_quantile_steps(
+    estimator: Estimator, dataset: Dataset, start: Estimate, steps: int
+) -> tuple[Estimate, np.ndarray]:
+    """The fit after `steps` steps, and the covariance of its difference from the fit of all rows."""
+    solver, sample, weights = estimator.solver, estimator.sample, estimator.pool.weights
+    assert isinstance(solver, QuantileSolver)
+    if solver.ties_of(sample, estimator.coef_near(start)):  # the fit moves by jumps, so it cannot go part of the way
+        exact = fit_all_rows(dataset, solver, "HC0", "").estimate
+        return exact, _LEAST_ERROR**2 * exact.cov
+    model, coef, visited, unclustered = solver.model, start.coef, [], dataset.without_clusters()
+    nearness = _Nearness.of(sample, start.cov, weights.sum())
+    for seed in range(steps):
+        scores = nearness(sample.block, sample.observed.y - sample.eta(coef), sample.weights / weights)
+        scale = solve_scale(scores, _ROWS_PER_SAMPLED * model.k * len(sample), weights)
+        work = partial(_read, model, sample.basis, coef, nearness, scale, RowUniforms((seed,)))
+        found = _Pass(*unclustered.fold(work, add, "Fitting all rows"))
+        visited.append((found.loss, coef))
+        step = _Step.taken(solver, sample.basis, unclustered, coef, found)
+        coef, nearness = step.end, replace(nearness, narrowing=nearness.narrowing * _NARROWING)
+    rows = AllRows(dataset, sample.basis, model)
+    estimate, bread, loss = sandwich_of_all_rows(model, rows, sample, weights, coef, None, round(weights.sum()))
+    best = min([(loss, coef), *visited], key=lambda point: point[0])[1]
+    remaining = step.error_cov(bread) + np.outer(best - coef, best - coef) + _LEAST_ERROR**2 * estimate.cov
+    estimate = replace(estimate, coef=best, cov=estimate.cov + remaining)
+    return with_working_cov(estimate, sample, weighted=True), remaining
+
+
+def _read(
+    model: Quantile,
+    basis: Basis,
+    coef: np.ndarray,
+    nearness: _Nearness,
+    scale: float,
+    uniforms: RowUniforms,
+    frame: Frame,
+) -> tuple:
+    observed, chances, loss, gradient = model.observe(frame), np.empty(len(frame)), 0.0, np.zeros(len(coef))
+    for block in basis.blocks(frame):
+        response = observed.at(block.rows)
+        eta = predictors(block, coef, response.offset)
+        loss += model.loss(eta, response)
+        gradient += _gradient(model, block, response, eta)
+        chances[block.rows] = np.minimum(scale * nearness(block, response.y - eta, response.weights), 1)
+    drawn = uniforms.lazily(frame).under(chances)
+    return loss, gradient, [frame.take(drawn)], [chances[drawn]]
+
+
+def _gradient(model: Quantile, block: Block, response: Response, eta: np.ndarray) -> np.ndarray:
+    return stacked_gradient(block, response.weighted(model.score(eta, response.y)))
+
+
+@dataclass(frozen=True)
+class _Step:
+    model: Quantile
+    near: Sample
+    chances: np.ndarray
+    start: np.ndarray
+    end: np.ndarray
+
+    @classmethod
+    def taken(cls, solver: QuantileSolver, basis: Basis, dataset: Dataset, start: np.ndarray, found: _Pass) -> "_Step":
+        model, chances = solver.model, np.concatenate(found.chances)
+        near = Sample.of(model, basis, dataset.frame(Chunk.concatenate(found.chunks)), 1 / chances)
+        tilt = found.gradient - _gradient(model, near.block, near.observed, near.eta(start))
+        return cls(model, near, chances, start, solver.tilted(near, start, tilt))
+
+    def error_cov(self, bread: np.ndarray) -> np.ndarray:
+        """From the sampling variance of the gradient's change, and from the few rows that the error itself crosses."""
+        near, y = self.near, self.near.observed.y
+        before, after = near.eta(self.start), near.eta(self.end)
+        # The score of a row that the fit passes through may have changed by any share of its range.
+        on_fit = np.array([is_corner(residual, y, len(near.basis)) for residual in y - after])
+        changes = np.where(on_fit, 3**-0.5, self.model.score(after, y) - self.model.score(before, y))
+        cov = bread @ meat(near.block, changes * near.weights, factor=1 - self.chances) @ bread
+        errors = np.sqrt([form(near.block) for form in _fitted_variances(near.basis, cov)])
+        # A row within two standard errors has a mean chance of 1 in 5 to be crossed.
+        within = (np.abs(y - after) < 2 * errors) & ~on_fit
+        return cov + bread @ meat(near.block, within * near.weights, factor=self.chances / 5) @ bread
+
+
+def _fitted_variances(basis: Basis, cov: np.ndarray) -> list[Quadratic]:
+    p = len(basis)
+    return [basis.quadratic(cov[at : at + p, at : at + p]) for at in range(0, len(cov), p)]
