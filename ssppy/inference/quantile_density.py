@@ -21,6 +21,7 @@ _LEAST_VARIATION = 0.3**2  # the relative variance of the true densities about t
 _WIDEST = 0.6  # in normal scores
 _ERRORS = np.linspace(0.1, 1.1, 11)  # standard errors of a fitted quantile, in normal scores
 _MOST_STRETCH = 5.0
+_STUDENT = (1.96**2 + 1) / 2  # t's 97.5% point over the normal's, less 1, per relative variance of a standard error
 
 
 def _normal_density(z: float) -> float:
@@ -86,6 +87,7 @@ class Density:
     scale: ResidualScale
     window: Window
     leverage: Quadratic  # one over the number of independent rows that are like this one
+    mean_leverage: float
     error: Quadratic | None  # the variance of the fitted quantile's rank; None stands for tau (1 - tau) `leverage`
     noise: float  # one row's relative variance in the local estimate
     variation: float  # the relative variance of the true densities about the pooled estimate
@@ -118,26 +120,39 @@ class Density:
         pooled = weights / scales
         bread = inverse(block.gram(pooled))
         leverage = sample.basis.quadratic(bread @ block.gram(pooled**2) @ bread)
-        scores = steadied_scores(tau, np.where(off_fit, residual < 0, tau), leverage(block) / sampling_weights)
+        leverages = leverage(block)
+        mean_leverage = np.average(leverages, weights=pooled)
+        scores = steadied_scores(tau, np.where(off_fit, residual < 0, tau), leverages / sampling_weights)
         error = sample.basis.quadratic(bread @ block.gram((pooled * scores) ** 2) @ bread)
         errors = (np.abs(residual) <= window.half_width * scales) * off_fit / window.mass - 1
         noise = max(np.average(errors**2, weights=shares**2), 1.0)
 
         # How far the local estimates depart from the pooled ones beyond chance, where there are rows enough to tell.
-        telling = pooled / (1 + 10 * noise * leverage(block))
+        telling = pooled / (1 + 10 * noise * leverages)
         lengths, departure = sample.basis.quadratic(bread)(block), bread @ block.gram(telling * errors)
         excess = np.sum(departure * departure.T) - np.sum((telling * errors * lengths) ** 2)
         variation = max(excess / np.sum(telling**2 * lengths / (pooled + 1e-300)), _LEAST_VARIATION)
-        return cls(scale, window, leverage, error, noise, variation, window.stretches(residual / scales, shares), n)
+        return cls(
+            scale,
+            window,
+            leverage,
+            mean_leverage,
+            error,
+            noise,
+            variation,
+            window.stretches(residual / scales, shares),
+            n,
+        )
 
     def for_all_rows(self, sample: Sample, tau: float, sampling_weights: np.ndarray) -> "Density":
         """For the rows that `sample` stands for. The window is wider, since only the local estimates use it."""
         pooled = sample.weights / self.scale(sample.block)
         bread, n = inverse(sample.block.gram(pooled)), self.n * sampling_weights.mean()
-        form = bread @ sample.block.gram(pooled**2 / sampling_weights) @ bread
+        leverage = sample.basis.quadratic(bread @ sample.block.gram(pooled**2 / sampling_weights) @ bread)
+        mean = np.average(leverage(sample.block), weights=pooled)
         window = Window.for_rows(tau, n / np.sqrt(len(bread)), self.window.sigma)
         return replace(
-            self, window=window, leverage=sample.basis.quadratic(form), error=None, noise=1 / window.mass, n=n
+            self, window=window, leverage=leverage, mean_leverage=mean, error=None, noise=1 / window.mass, n=n
         )
 
     def at(self, block: Block, within: Callable[[np.ndarray], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
@@ -145,10 +160,22 @@ class Density:
         scales, leverage = self.scale(block), self.leverage(block)
         density = self.window.density
         local = within(self.window.half_width * scales) * (density / self.window.mass)
+        scales *= self._widening(block, leverage)
+        odds = leverage * (self.noise / self.variation)  # the pooled estimate's weight, over the local one's
+        return (local + odds * density) / ((1 + odds) * scales), leverage
+
+    def _widening(self, block: Block, leverage: np.ndarray) -> np.ndarray:
+        """The factor on the error of a row that few others are like: the larger of two.
+
+        Its density is uncertain, for which it is widened as by Student's t. That fades in a handful of rows, whose
+        quantile instead strays into the tails.
+        """
+        unusual = self.noise * np.maximum(leverage - self.mean_leverage, 0)
+        factors = 1 + _STUDENT * _LEAST_VARIATION * unusual / ((unusual + self.variation) * (1 + 10 * leverage))
         z = self.window.z
         variances = leverage * (special.ndtr(z) * special.ndtr(-z)) if self.error is None else self.error(block)
         few = np.flatnonzero(variances > (_normal_density(z) * _ERRORS[0] / 2) ** 2)
         errors = np.sqrt(variances[few]) / _normal_density(z)
-        scales[few] *= np.interp(errors, np.r_[_ERRORS[0] / 2, _ERRORS], np.r_[1, self.stretches])
-        odds = leverage * (self.noise / self.variation)  # the pooled estimate's weight, over the local one's
-        return (local + odds * density) / ((1 + odds) * scales), leverage
+        stretches = np.interp(errors, np.r_[_ERRORS[0] / 2, _ERRORS], np.r_[1, self.stretches])
+        factors[few] = np.maximum(factors[few], stretches)
+        return factors
