@@ -36,6 +36,7 @@ _R_SKETCH = "sketch(cbind(model.matrix(f, m <- model.frame(f, d))[, -1], m[[1]])
 _R_MERGE = "mrfrequentist(f, dataMr = d, obsPerBlock = 1e5, approach = '3')"
 # The response, our call, and R's package and call.
 _FUNCTIONS = {
+    "glm": ("binary", partial(ssppy.glm, family="binomial"), None, None),
     "ssp_glm": _subsampling("binary", ssppy.ssp_glm, "ssp.glm", more=_QUASI),
     "ssp_relogit": _subsampling("rare", ssppy.ssp_relogit, "ssp.relogit"),
     "ssp_softmax": _subsampling("kind", ssppy.ssp_softmax, "ssp.softmax", more=", MaxNWts = 1e4"),

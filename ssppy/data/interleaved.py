@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from ssppy.compiled import kernel
+from ssppy.compiled import kernel, prefetch
 from ssppy.data.columns import Column
 
-_TILE_CELLS = 4096
+_TILE_CELLS = 1024
 _LEAST_COLUMNS = 3
 _LEAST_ROWS = 4096
 
@@ -37,10 +37,15 @@ def contiguous(columns: dict[str, Column]) -> dict[str, Column]:
 
 @kernel
 def _transpose(rows: Any, out: Any) -> None:
+    """While a tile is copied column by column, the next one is fetched in the order in which it lies."""
     step = max(_TILE_CELLS // len(out), 64)
+    tile_bytes = step * rows.strides[0]
+    fetched = min(tile_bytes // len(out), 2 * step * rows.itemsize)  # with each column
     for start in range(0, len(rows), step):
         tile = rows[start : start + step]
         for j in range(len(out)):
+            for offset in range(j * fetched, (j + 1) * fetched, 64):
+                prefetch(np.intp(tile.ctypes.data) + tile_bytes + offset)
             column = out[j, start : start + step]
             for i in range(len(tile)):
                 column[i] = tile[i, j]

@@ -1,6 +1,6 @@
 """The first pass of an exact fit: it counts the levels, and keeps a sample whose fit is the start."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -67,6 +67,8 @@ def draw_start_sample(dataset: Dataset, model: Model, check: MissingCheck) -> St
     if len(frame) < counts.n:
         weights = strata.raked(frame, _classes(model, frame), weights)
     whole = Sample.of(model, Basis.standardised(design, frame, weights, centre_factors=False), frame, weights)
+    if len(frame) == counts.n and model.observe(frame).weights is None:  # then its passes take the quicker loop
+        whole = replace(whole, observed=whole.observed._replace(weights=None))
     sample = own = without_aliased(whole)
     if len(sample) < counts.n and not whole.is_well_conditioned:
         sample = without_aliased(whole, AllRows(dataset, whole.basis, model))

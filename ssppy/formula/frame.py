@@ -72,6 +72,7 @@ class Frame:
         self.kept: np.ndarray | None = None  # None keeps every row
         self._unfiltered: dict[Node, Value] = {}
         self._values: dict[str, Value] = {}
+        self._ones: dict[str, np.ndarray] = {}
         self._filter(variables.nodes if checked is None else checked)
 
     def __len__(self) -> int:
@@ -99,8 +100,14 @@ class Frame:
     def with_value(self, label: str, value: Value) -> "Frame":
         """The same rows, with one variable replaced."""
         frame = copy.copy(self)
-        frame._values = self._values | {label: value}
+        frame._values, frame._ones = self._values | {label: value}, {}
         return frame
+
+    def is_one(self, label: str) -> np.ndarray:
+        """Where a numeric variable is 1. It is kept, since a binary column's cells are asked for several times."""
+        if label not in self._ones:
+            self._ones[label] = self[label] == 1
+        return self._ones[label]
 
     def first_values(self, label: str) -> Any:
         values: Any = self._evaluate(label, self.variables.nodes[label])

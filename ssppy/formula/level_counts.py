@@ -31,7 +31,7 @@ def _binary(frame: Frame, label: str) -> Coded | None:
     # The first rows rule out most columns.
     if not set(frame.first_values(label).tolist()) <= {0, 1}:
         return None
-    ones = frame[label] == 1
+    ones = frame.is_one(label)
     if np.count_nonzero(ones) != np.count_nonzero(frame[label] != 0):
         return None
     return Coded(ones.view(np.int8), (0, 1), "factor")

@@ -39,7 +39,7 @@ def _logistic(eta: Any, y: Any, scores: Any, curvature: Any) -> float:
     """From exp(-|eta|), which is exact in both tails. One logarithm serves 512 rows: their product is at most 2^512."""
     product, missed_total = 1.0, 0.0
     for i in range(len(eta)):
-        odds, missed = _exp(-abs(eta[i])), (1.0 if eta[i] >= 0 else 0.0) - y[i]
+        odds, missed = inline_exp(-abs(eta[i])), (1.0 if eta[i] >= 0 else 0.0) - y[i]
         total = less(1.0, -odds)
         likelier = 1 / total
         rarer = odds * likelier
@@ -53,14 +53,14 @@ def _logistic(eta: Any, y: Any, scores: Any, curvature: Any) -> float:
 def _poisson(eta: Any, y: Any, scores: Any, curvature: Any) -> float:
     loss = 0.0
     for i in range(len(eta)):
-        mu = _exp(eta[i])
+        mu = inline_exp(eta[i])
         scores[i], curvature[i] = less(y[i], mu), mu
         loss += less(mu, y[i] * eta[i])
     return loss
 
 
 @kernel
-def _exp(x: float) -> float:
+def inline_exp(x: float) -> float:
     """To within two units in the last place. The library's own function is a call, which stops a loop vectorising."""
     within = x if -708.0 < x < 709.0 else 0.0
     twos = np.rint(within * 1.4426950408889634)

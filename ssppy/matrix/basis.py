@@ -59,8 +59,9 @@ class Basis:
         bulk = _bulk(columns) if columns else np.empty((0, 1))
         widest = np.where(bulk[:, -1] > bulk[:, 0], 1e3 * (bulk[:, -1] - bulk[:, 0]), np.inf)
         if centred:
-            # Clipping makes a constant column exactly zero, so that it is seen to be aliased.
-            means = np.array([np.clip(shares @ x, x.min(), x.max()) for x in columns], float)
+            means = np.array([shares @ x for x in columns], float)
+            # A constant column must become exactly zero, so that it is seen to be aliased.
+            means = np.where(np.abs(means - bulk[:, 0]) < 1e-10 * np.abs(means), bulk[:, 0], means)
             basis = replace(basis, shift=np.where(np.abs(means - bulk[:, 0]) > widest, bulk.mean(axis=1), means))
         elif any(far := list(map(far_mean, columns))) and (ones := constant_of(design, basis.block(frame))) is not None:
             to_original = np.eye(len(basis))
@@ -74,7 +75,7 @@ class Basis:
         if design.lookups:
             squares = block.compact_gram(shares).diagonal()
         else:
-            squares = (np.append(1, [shares @ (x - by) ** 2 for x, by in zip(columns, basis.shift)])) @ mix
+            squares = block.numeric.sums_of_powers(shares, 2) @ mix
         mean = block.transposed_times(shares) * (centred and centre_factors)
         mean[0] = mean[numeric] = 0
         variance = squares - mean**2

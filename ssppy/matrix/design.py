@@ -75,6 +75,8 @@ class Design:
         return cls.from_counts(dataset.variables, dataset.fold(count_levels, LevelCounts.merge, "Finding levels"))
 
     def _add_term(self, term: tuple[str, ...], reduced: set[str]) -> None:
+        if len(term) == 1 and self.variables.shapes[term[0]] == "number" and len(self.names) < MAX_COLUMNS:
+            return self._add_number(term[0])
         factors = tuple(label for label in term if label in self.levels)
         keys = {label: self._keys(label) for label in term if label not in factors}
         widths = [len(keys[v]) if v in keys else len(self.levels[v]) - (v in reduced) for v in term]
@@ -102,6 +104,13 @@ class Design:
             else:
                 self.numeric.append(product)
                 self.numeric_columns.append(int(targets))
+
+    def _add_number(self, label: str) -> None:
+        """The usual term, at a tenth of the general case's cost."""
+        self.codings[(label,)], self.term_columns[label] = {}, range(len(self.names), len(self.names) + 1)
+        self.numeric.append(((label, None),))
+        self.numeric_columns.append(len(self.names))
+        self.names.append(label)
 
     def _keys(self, label: str) -> tuple[str | None, ...]:
         shape = self.variables.shapes[label]

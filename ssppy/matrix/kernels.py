@@ -15,7 +15,7 @@ TILE = 512  # rows; a tile of 20 columns stays near the core's first cache
 
 
 @kernel
-def _four(addresses: Any, j: int, start: int, n: int) -> Any:
+def four_columns(addresses: Any, j: int, start: int, n: int) -> Any:
     return (
         carray(doubles_at(addresses[j] + 8 * start), n),
         carray(doubles_at(addresses[j + 1] + 8 * start), n),
@@ -30,7 +30,7 @@ def add_products(addresses: Any, shift: Any, coef: Any, n_plain: int, out: Any) 
     for start in range(0, out.shape[1], 4 * TILE):
         n = min(4 * TILE, out.shape[1] - start)
         for j in range(0, len(addresses), 4):
-            a, b, c, d = _four(addresses, j, start, n)
+            a, b, c, d = four_columns(addresses, j, start, n)
             sa, sb, sc, sd = _entries(shift, j)
             for k in range(len(out)):
                 total, (ca, cb, cc, cd) = out[k, start : start + n], _entries(coef[k], j)
@@ -51,7 +51,7 @@ def add_sums(addresses: Any, shift: Any, values: Any, out: Any) -> None:
     for start in range(0, values.shape[1], 4 * TILE):
         n = min(4 * TILE, values.shape[1] - start)
         for j in range(0, len(addresses), 4):
-            a, b, c, d = _four(addresses, j, start, n)
+            a, b, c, d = four_columns(addresses, j, start, n)
             sa, sb, sc, sd = _entries(shift, j)
             for k in range(len(out)):
                 v, ta, tb, tc, td = values[k, start : start + n], 0.0, 0.0, 0.0, 0.0
@@ -173,7 +173,7 @@ def add_cell_sums(addresses: Any, shift: Any, cells: Any, weights: Any, out: Any
         these, w, ahead = cells[start : start + n], weights[start : start + n], cells[start + n : start + 2 * n]
         n_ahead = len(ahead) if out.size > 1 << 19 else 0
         for j in range(0, len(addresses), 4):
-            a, b, c, d = _four(addresses, j, start, n)
+            a, b, c, d = four_columns(addresses, j, start, n)
             sa, sb, sc, sd = _entries(shift, j)
             fetched = base + (stride - 8) * j // max(len(addresses) - 4, 1)  # from a row's first entry to its last
             for i in range(n):

@@ -117,9 +117,7 @@ def draw(
 
 def _candidates(upper: ScoredChances, uniforms: RowUniforms, frame: Frame) -> tuple:
     score, uniform = upper.scores(frame, None), uniforms.lazily(frame)
-    highest = upper.scale * score.max(initial=0)
-    rows = np.flatnonzero(uniform.may_be_under(highest)) if highest < 0.05 else None
-    rows = uniform.under(score if rows is None else score[rows], rows, upper.scale)
+    rows = uniform.under(score, scale=upper.scale)
     if upper.top_ups:
         high = np.flatnonzero(uniform.may_be_over(1 - max(table.max() for table in upper.top_ups.values())))
         rows = np.union1d(rows, high[uniform.may_be_over(1 - upper.top_up(frame, high), high)])

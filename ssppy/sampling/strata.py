@@ -41,10 +41,9 @@ class Strata:
 
     def cells(self, frame: Frame, group: Margin, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         def codes(label: str) -> np.ndarray:
-            values = frame[label][rows]
-            if isinstance(values, Coded) or values.dtype == bool:
-                return as_coded(values).codes_in(self.levels[label])
-            return (values == 1).view(np.int8)
+            if isinstance(values := frame[label], Coded) or values.dtype == bool:
+                return as_coded(values[rows]).codes_in(self.levels[label])
+            return (frame.is_one(label)[rows] if isinstance(rows, slice) else values[rows] == 1).view(np.int8)
 
         return cell_codes(list(map(codes, group)), [len(self.levels[label]) for label in group])
 

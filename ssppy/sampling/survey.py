@@ -21,7 +21,7 @@ from ssppy.sampling.strata import Strata, chance_of
 from ssppy.sampling.uniforms import LazyUniforms, RowUniforms
 
 PILOT_FLOOR = 10  # expected rows of each class in each level
-_FEW_CLASSES = 8
+_FEW_CELLS = 12  # comparing each is quicker than a look-up
 _ASSUMED_SHARE = 0.15  # each class is assumed to have at least this share of the rows that a chunk predicts for it
 Classify = Callable[[Frame], Coded]
 
@@ -60,12 +60,14 @@ class PilotChances:
         possible = uniforms.may_be_under(usual)
         floors[()] = np.maximum(floors[()], self.by_class)
         for group, table in floors.items():
-            raised = np.flatnonzero((table > usual) & (self.strata.counts[group] > 0))
-            if not group and len(raised) <= _FEW_CLASSES:
-                for rarer in raised.tolist():
-                    possible |= (classes == rarer) & uniforms.may_be_under(table[0, rarer])
-            elif raised.size:
-                cells = cell_codes([self.strata.cells(frame, group), classes], table.shape) if group else classes
+            raised = np.argwhere((table > usual) & (self.strata.counts[group] > 0)).tolist()
+            cells = self.strata.cells(frame, group) if group and raised else None
+            if len(raised) <= _FEW_CELLS:
+                for cell, rarer in raised:
+                    own = classes == rarer if cells is None else (classes == rarer) & (cells == cell)
+                    possible |= own & uniforms.may_be_under(table[cell, rarer])
+            else:
+                cells = classes if cells is None else cell_codes([cells, classes], table.shape)
                 possible |= uniforms.may_be_under_own(table.ravel(), cells)
         rows = np.flatnonzero(possible)
         return uniforms.under(self._of_rows(frame, classes, rows), rows)

@@ -10,6 +10,7 @@ from ssppy.formula.frame import Frame
 from ssppy.records import record
 
 _STEPS = 1 << 16
+_SMALL = 0.005  # a chance that few rows of large data pass
 
 
 def generator(rng: Any) -> np.random.Generator:
@@ -63,8 +64,11 @@ class LazyUniforms:
 
     def under(self, values: np.ndarray, rows: np.ndarray | None = None, scale: float = 1.0) -> np.ndarray:
         """Those of `rows`, or of all, whose uniform is under `scale` times their value."""
-        near = np.flatnonzero((self.leading if rows is None else self.leading[rows]) < values * (scale * _STEPS))
-        picked = near if rows is None else rows[near]
+        if rows is None:  # two quick comparisons rule out most rows
+            rows = np.flatnonzero(self.may_be_under(_SMALL) | (values > _SMALL / scale))
+            values = values[rows]
+        near = np.flatnonzero(self.leading[rows] < values * (scale * _STEPS))
+        picked = rows[near]
         return picked[self[picked] < scale * values[near]]
 
     def may_be_over(self, level: Any, rows: np.ndarray | slice = slice(None)) -> np.ndarray:

@@ -7,14 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg, sparse
 
-from ssppy.compiled import kernel, less, plain
-from ssppy.matrix.kernels import add_cell_sums, add_sums
+from ssppy.compiled import add_four, kernel, less, plain
+from ssppy.matrix.kernels import four_columns
 from ssppy.matrix.numeric_columns import NumericColumns
 from ssppy.sampling.uniforms import RowUniforms
 
 SPARSE_ENTRIES = 8
 _CACHED_ROWS = 16_384  # rows whose sparse matrix stays in the processor's cache
-_CACHED_CELLS = 40_000  # values that are read twice, the second time from the cache
 _SIGN_CELLS = 131_072  # signs unpacked at a time: they must stay in the processor's cache
 _SIDE = 16
 _HADAMARD = linalg.hadamard(_SIDE).astype(float)
@@ -76,10 +75,7 @@ def count_sketch(rows: ChunkRows, stream: RowUniforms, size: int) -> tuple[np.nd
     check_weights, signs = rows.scaled(check_weights), rows.scaled(signs)
     columns = NumericColumns(rows.numbers, np.zeros(len(rows.numbers)), rows.n)
     sums, start = np.zeros((rows.width, size + 1)), columns.width
-    table, checks = np.zeros((size, columns.padded_width)), np.zeros((1, columns.padded_width - 1))
-    _add_to_buckets(*columns.layout, buckets, plain(signs), plain(check_weights), table, checks)
-    sums[0, :-1], sums[1:start, :-1] = table[:, -1], table[:, : start - 1].T
-    sums[0, -1], sums[1:start, -1] = check_weights.sum(), checks[0, : start - 1]
+    _add_to_buckets(columns.layout[0], buckets, plain(signs), plain(check_weights), sums[:start])
     for cells, multiplier, count in rows.lookups:
         values, weights = (each if multiplier is None else each * multiplier for each in (signs, check_weights))
         places = cells.astype(np.intp) * size + buckets
@@ -90,13 +86,27 @@ def count_sketch(rows: ChunkRows, stream: RowUniforms, size: int) -> tuple[np.nd
 
 
 @kernel
-def _add_to_buckets(addresses: Any, shift: Any, buckets: Any, signs: Any, checks: Any, table: Any, out: Any) -> None:
-    """A few rows at a time, so that their second reading is from the core's own cache."""
-    step = max(_CACHED_CELLS // max(len(addresses), 1), 1024)
-    for start in range(0, len(buckets), step):
-        own, at = slice(start, start + step), addresses + 8 * start
-        add_sums(at, shift, checks[own].reshape(1, len(checks[own])), out)
-        add_cell_sums(at, shift, buckets[own], signs[own], table)
+def _add_to_buckets(addresses: Any, buckets: Any, signs: Any, check_weights: Any, out: Any) -> None:
+    """Fill `out`, for the ones and the columns. Four columns' buckets at a time stay in the core's own cache."""
+    size = out.shape[1] - 1
+    cells = np.empty(4 * size + 4)
+    table = cells[-np.intp(cells.ctypes.data) % 32 // 8 :]  # so that no bucket straddles two cache lines
+    for j in range(0, len(addresses), 4):
+        a, b, c, d = four_columns(addresses, j, 0, len(buckets))
+        table[:], base, ta, tb, tc, td = 0.0, np.intp(table.ctypes.data), 0.0, 0.0, 0.0, 0.0
+        for i in range(len(buckets)):
+            e, f, g, h, w = a[i], b[i], c[i], d[i], check_weights[i]
+            add_four(base + 32 * buckets[i], (e, f, g, h), signs[i])
+            ta, tb, tc, td = ta + e * w, tb + f * w, tc + g * w, td + h * w
+        for r in range(min(4, len(out) - 1 - j)):
+            out[1 + j + r, size] = (ta, tb, tc, td)[r]
+            for bucket in range(size):
+                out[1 + j + r, bucket] = table[4 * bucket + r]
+    ones, total = out[0], 0.0
+    for i in range(len(buckets)):
+        ones[np.uintp(buckets[i])] += signs[i]
+        total += check_weights[i]
+    ones[size] = total
 
 
 @kernel

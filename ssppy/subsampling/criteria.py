@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special, stats
 
 from ssppy.compiled import frozen, kernel, plain
+from ssppy.likelihoods.canonical import inline_exp
 from ssppy.likelihoods.model import Model, Response
 from ssppy.likelihoods.quantile import Quantile
 from ssppy.matrix.block import Block, Quadratic
@@ -34,8 +35,16 @@ def absolute_score(model: Model, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 def non_event_residual(model: Model, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
     """mu * sqrt(1 - mu), the optimal factor when every event is kept (Wang, Zhang and Wang 2021)."""
-    mu = model.mean(eta[0])
-    return mu * np.sqrt(1 - mu)
+    return _mean_times_root(plain(eta[0]))
+
+
+@kernel
+def _mean_times_root(log_odds: Any) -> Any:
+    out = np.empty(len(log_odds))
+    for i in range(len(out)):
+        mu = 1 / (1 + inline_exp(-log_odds[i]))
+        out[i] = mu * np.sqrt(1 - mu)
+    return out
 
 
 def quantile_optimal(model: Quantile, pilot: Sample, coef: np.ndarray) -> Measure:
