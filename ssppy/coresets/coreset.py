@@ -12,7 +12,8 @@ from ssppy.coresets.result import Coreset
 from ssppy.errors import SsppyError
 from ssppy.formula.dataset import open_dataset
 from ssppy.likelihoods.model import Model, Response
-from ssppy.matrix.block import Block, Quadratic
+from ssppy.matrix.block import Block
+from ssppy.matrix.quadratic import Quadratic
 from ssppy.options import check_choice, check_count, check_range, public
 from ssppy.results.summary import call_text
 from ssppy.sampling.draw import DrawSeed, solve_scale

@@ -20,8 +20,8 @@ from ssppy.formula.dataset import Dataset
 from ssppy.formula.frame import Frame
 from ssppy.formula.shared_pass import NO_FOLD, Fold
 from ssppy.matrix.basis import Basis
-from ssppy.matrix.block import Quadratic
 from ssppy.matrix.design import Design
+from ssppy.matrix.quadratic import Quadratic
 from ssppy.matrix.rank import independent_columns
 from ssppy.sampling.top_k import shuffled, top_k, union
 from ssppy.solvers.damped import inverse_of

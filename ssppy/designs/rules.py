@@ -13,8 +13,8 @@ from ssppy.formula.frame import Frame, Variables
 from ssppy.formula.shared_pass import NO_FOLD, Fold, together
 from ssppy.likelihoods.model import Model, Response
 from ssppy.matrix.basis import Basis
-from ssppy.matrix.block import Quadratic
 from ssppy.matrix.design import Design
+from ssppy.matrix.quadratic import Quadratic
 from ssppy.sampling.strata import Strata
 from ssppy.sampling.survey import Survey, pilot_chances, survey_steps
 from ssppy.sampling.top_k import shuffled

@@ -12,12 +12,15 @@ import numpy as np
 from formulaic.transforms import cyclic_cubic_spline, natural_cubic_spline
 from scipy.interpolate import BSpline
 
+from ssppy.compiled import frozen, kernel, plain
 from ssppy.formula.coercion import combine, number
 from ssppy.formula.column_statistics import ColumnStatistics
 from ssppy.formula.nodes import Call, Node, operation
 from ssppy.formula.term_algebra import MAX_COLUMNS
 from ssppy.options import check_count
 from ssppy.records import record
+
+_RUN = 512  # rows of a spline that are worked on together
 
 
 def _check_width(n_columns: int) -> None:
@@ -144,7 +147,7 @@ def _ns(
 class Piecewise:
     """A spline basis as f(x) = c + sum over pieces j and powers k of a[j, k] * clip(x - starts[j], *limits[j])^k.
 
-    It takes half the time of SciPy's evaluation, and lets other threads run.
+    It is several times faster than SciPy's evaluation, and lets other threads run.
     """
 
     starts: np.ndarray  # (pieces, 1)
@@ -163,20 +166,37 @@ class Piecewise:
         return cls(starts[:, None], limits[..., None], np.vstack([spline(knots[0]), *taylor]).T)
 
     def evaluate(self, x: Any) -> dict[str, np.ndarray]:
-        x, step = number(x), 8192
-        values = np.empty((len(self.coefficients), len(x)))
-        buffer = np.ones((self.coefficients.shape[1], min(step, len(x))))
-        for start in range(0, len(x), step):
-            terms = buffer[:, : len(x) - start]
-            linear, *higher = np.split(terms[1:], (len(terms) - 1) // len(self.starts))
-            np.subtract(x[start : start + step], self.starts, out=linear)
-            np.clip(linear, *self.limits, out=linear)
-            for lower, power in zip([linear, *higher], higher):
-                np.multiply(lower, linear, out=power)
-            part = self.coefficients @ terms
-            # A basis function must be exactly zero off its support, so that one without rows is found aliased.
-            np.multiply(part, np.abs(part) > 1e-14, out=values[:, start : start + step])
+        values = np.empty((len(self.coefficients), len(x := number(x))))
+        limits = plain(self.limits.reshape(2, len(self.starts)))
+        _sum_pieces(frozen(x), plain(self.starts[:, 0]), limits, plain(self.coefficients), values)
         return _numbered(values)
+
+
+@kernel
+def _sum_pieces(x: Any, starts: Any, limits: Any, coefficients: Any, out: Any) -> None:
+    linear, power, sums = np.empty(_RUN), np.empty(_RUN), np.empty((len(out), _RUN))
+    for first in range(0, len(x), _RUN):
+        own = x[first : first + _RUN]
+        for column in range(len(out)):
+            for i in range(len(own)):
+                sums[column, i] = coefficients[column, 0] + 0 * own[i]  # so that a missing x stays missing
+        for piece in range(len(starts)):
+            start, low, high = starts[piece], limits[0, piece], limits[1, piece]
+            for i in range(len(own)):
+                linear[i], power[i] = min(max(own[i] - start, low), high), 1.0
+            for term in range(1 + piece, coefficients.shape[1], len(starts)):
+                for i in range(len(own)):
+                    power[i] *= linear[i]
+                for column in range(len(out)):
+                    factor, total = coefficients[column, term], sums[column]
+                    if factor != 0:
+                        for i in range(len(own)):
+                            total[i] += factor * power[i]
+        for column in range(len(out)):
+            values = out[column, first : first + _RUN]
+            # A basis function must be exactly zero off its support, so that one without rows is found aliased.
+            for i in range(len(own)):
+                values[i] = 0.0 if abs(sums[column, i]) <= 1e-14 else sums[column, i]
 
 
 @operation("spline")

@@ -12,7 +12,8 @@ import numpy as np
 from scipy import special
 
 from ssppy.inference.residual_scale import ResidualScale
-from ssppy.matrix.block import Block, Quadratic
+from ssppy.matrix.block import Block
+from ssppy.matrix.quadratic import Quadratic
 from ssppy.solvers.damped import inverse
 from ssppy.solvers.quantile_lp import rounding_error, spread_of
 from ssppy.solvers.rows import Sample

@@ -9,10 +9,11 @@ from scipy import sparse
 
 from ssppy.compiled import plain
 from ssppy.formula.frame import Frame
-from ssppy.matrix.block import WIDE, Block, Quadratic, as_dense
+from ssppy.matrix.block import WIDE, Block, as_dense
 from ssppy.matrix.design import Design
 from ssppy.matrix.far_multipliers import centres_of, constant_of, far_mean, main_effect
 from ssppy.matrix.numeric_columns import NumericColumns
+from ssppy.matrix.quadratic import Quadratic
 from ssppy.records import record
 
 _BLOCK_CELLS = 700_000

@@ -101,7 +101,7 @@ class Block:
             if multiplier is None and len(product) == 1:
                 kernels.add_looked_up(codes, plain(on_z[0, span]), product[0])
             else:
-                product += _scaled(on_z[:, span].take(codes, axis=-1, mode="clip"), multiplier)
+                product += scaled(on_z[:, span].take(codes, axis=-1, mode="clip"), multiplier)
         return product
 
     def transposed_times(self, values: np.ndarray) -> np.ndarray:
@@ -163,7 +163,7 @@ class Block:
         sums, crossed = {}, self._crossed
         by_cell = self.numeric.cell_sums(crossed.codes, crossed.size, weights) if crossed else np.empty(0)
         for a, ((codes, multiplier), span) in enumerate(zip(self.cells, self.spans)):
-            own, size = _scaled(weights, multiplier), span.stop - span.start
+            own, size = scaled(weights, multiplier), span.stop - span.start
             sums[a, -1] = crossed.margin(by_cell, a) if crossed else self.numeric.cell_sums(codes, size, own)
             for b, (other, other_span) in enumerate(zip(self.cells[a:], self.spans[a:]), a):
                 if other[0] is codes:
@@ -172,7 +172,7 @@ class Block:
                     sums[a, b] = crossed.margin(by_cell[:, 0], a, b)
                 else:
                     shape = size, other_span.stop - other_span.start
-                    sums[a, b] = _pair_sums(codes, other[0], _scaled(own, other[1]), shape)
+                    sums[a, b] = _pair_sums(codes, other[0], scaled(own, other[1]), shape)
         return sums
 
     def largest(self) -> np.ndarray:
@@ -191,7 +191,7 @@ class Block:
             used = np.flatnonzero(mix[span].any(axis=0))
             if used.size:
                 columns = slice(used[0], used[-1] + 1)
-                matrix[:, columns] += _scaled(mix[span, columns][codes].T, multiplier).T
+                matrix[:, columns] += scaled(mix[span, columns][codes].T, multiplier).T
         return matrix
 
 
@@ -219,63 +219,11 @@ def joined(parts: Sequence[Any]) -> Any:
     return None if parts[0] is None else np.concatenate(parts, axis=-1)
 
 
-def _scaled(values: np.ndarray, multiplier: np.ndarray | None) -> np.ndarray:
+def scaled(values: np.ndarray, multiplier: np.ndarray | None) -> np.ndarray:
     return values if multiplier is None else values * multiplier
 
 
 def _sums(cells: Cells, span: slice, values: np.ndarray) -> np.ndarray:
     sums = np.zeros(span.stop - span.start)
-    kernels.add_by_cell(cells[0], plain(_scaled(values, cells[1])), sums)
+    kernels.add_by_cell(cells[0], plain(scaled(values, cells[1])), sums)
     return sums
-
-
-class Quadratic:
-    """Each row's z Q z', skipping the parts of Q that are zero. `Basis.quadratic` makes one."""
-
-    def __init__(self, form: np.ndarray, n_dense: int, spans: Sequence[slice], signed: bool) -> None:
-        self._signed, self._spans = signed, spans
-        numeric = form[:n_dense, :n_dense]
-        self._numeric = np.diag(numeric) if np.count_nonzero(numeric - np.diag(np.diag(numeric))) == 0 else numeric
-        self._own = [np.diag(form[span, span]) for span in spans]
-        self._with_numeric = [
-            [(row, 2 * form[row, span]) for row in range(n_dense) if form[row, span].any()] for span in spans
-        ]
-        self._pairs = [
-            (a, b, 2 * form[spans[a], spans[b]])
-            for a, b in itertools.combinations(range(len(spans)), 2)
-            if form[spans[a], spans[b]].any()
-        ]
-
-    def bound(self, largest: np.ndarray) -> float:
-        """No row within `Block.largest` has a larger form, if Q is semidefinite: the triangle inequality, by lookup."""
-        tops, numeric = largest[: len(self._numeric)], np.abs(self._numeric)
-        length = np.sqrt(tops @ (numeric * tops if numeric.ndim == 1 else numeric @ tops))
-        for own, span in zip(self._own, self._spans):
-            length += np.max(np.sqrt(np.abs(own)) * largest[span], initial=0)
-        return float(length**2)
-
-    def __call__(self, block: Block) -> np.ndarray:
-        numeric, form = block.numeric, self._numeric
-        return self._with_lookups(block, numeric.forms(form) if form.ndim == 2 else numeric.times(form[None], 1)[0])
-
-    def with_product(self, block: Block, coef: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The forms, and `block.times(coef)`. Where the numeric part of Q is diagonal, they share one reading."""
-        if self._numeric.ndim == 2:
-            return self(block), block.times(coef)
-        product, forms = block.times_and_squares(coef, self._numeric)
-        return self._with_lookups(block, forms), product
-
-    def _with_lookups(self, block: Block, forms: np.ndarray) -> np.ndarray:
-        total: Any = 0.0
-        for (codes, multiplier), own, with_numeric in zip(block.cells, self._own, self._with_numeric):
-            part = _scaled(own.take(codes), multiplier)
-            for row, table in with_numeric:
-                part += _scaled(table.take(codes), block.dense[row] if row else None)
-            total += _scaled(part, multiplier)
-        for a, b, table in self._pairs:
-            (first, left), (second, right) = block.cells[a], block.cells[b]
-            total += _scaled(_scaled(table.take(first * table.shape[1] + second), left), right)
-        if block.cells:
-            forms += total
-        exact = self._signed or (self._numeric.ndim == 1 and not block.cells)
-        return forms if exact else np.maximum(forms, 0, out=forms)

@@ -186,6 +186,19 @@ def add_cell_sums(addresses: Any, shift: Any, cells: Any, weights: Any, out: Any
 
 
 @kernel
+def add_cell_products(addresses: Any, shift: Any, cells: Any, table: Any, out: Any) -> None:
+    """out[i] += the sum over j of table[cells[i], j] x[j, i]."""
+    for start in range(0, len(out), 4 * TILE):
+        these, total = cells[start : start + 4 * TILE], out[start : start + 4 * TILE]
+        for j in range(0, len(addresses), 4):
+            a, b, c, d = four_columns(addresses, j, start, len(total))
+            sa, sb, sc, sd = _entries(shift, j)
+            for i in range(len(total)):
+                ca, cb, cc, cd = _entries(table[np.uintp(these[i])], j)
+                total[i] += less(a[i], sa) * ca + less(b[i], sb) * cb + less(c[i], sc) * cc + less(d[i], sd) * cd
+
+
+@kernel
 def add_pair_sums(first: Any, second: Any, weights: Any, out: Any) -> None:
     """out[first[i], second[i]] += weights[i]."""
     for i in range(len(weights)):

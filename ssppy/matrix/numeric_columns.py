@@ -184,6 +184,13 @@ class NumericColumns:
         kernels.add_forms(self._addresses, self._shift, padded, self.padded(upper[0]), self._tile(), out)
         return out
 
+    def cell_products(self, cells: np.ndarray, table: np.ndarray) -> np.ndarray:
+        """Each row's x @ `table`[its cell]."""
+        out = table[:, 0].take(cells)
+        if table[:, 1:].any():
+            kernels.add_cell_products(self._addresses, self._shift, cells, self.padded(table), out)
+        return out
+
     def largest(self) -> np.ndarray:
         """Each column's largest absolute value."""
         out = np.ones(self.width)

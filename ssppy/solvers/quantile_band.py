@@ -10,7 +10,8 @@ from functools import partial
 import numpy as np
 
 from ssppy.likelihoods.model import Response
-from ssppy.matrix.block import Block, Quadratic
+from ssppy.matrix.block import Block
+from ssppy.matrix.quadratic import Quadratic
 from ssppy.solvers.damped import inverse
 from ssppy.solvers.quantile_lp import EXACT, minimise, residuals, rounding_error, solved, spread_of
 from ssppy.solvers.rows import Rows, Sample

@@ -15,8 +15,9 @@ from ssppy.formula.frame import Frame
 from ssppy.likelihoods.model import Model, Response
 from ssppy.likelihoods.pairwise import Pairwise
 from ssppy.matrix.basis import Basis
-from ssppy.matrix.block import Block, Quadratic, as_dense, joined
+from ssppy.matrix.block import Block, as_dense, joined
 from ssppy.matrix.numeric_columns import Moments
+from ssppy.matrix.quadratic import Quadratic
 from ssppy.matrix.rank import LEAST_PIVOT
 from ssppy.solvers.damped import DampedInverse
 

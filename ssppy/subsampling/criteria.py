@@ -11,7 +11,8 @@ from ssppy.compiled import frozen, kernel, plain
 from ssppy.likelihoods.canonical import inline_exp
 from ssppy.likelihoods.model import Model, Response
 from ssppy.likelihoods.quantile import Quantile
-from ssppy.matrix.block import Block, Quadratic
+from ssppy.matrix.block import Block
+from ssppy.matrix.quadratic import Quadratic
 from ssppy.solvers.damped import inverse
 from ssppy.solvers.rows import Sample, predictors, stacked_gram
 from ssppy.subsampling.scores import Measure

@@ -23,7 +23,8 @@ from ssppy.inference.sandwich import meat, with_working_cov
 from ssppy.likelihoods.model import Response
 from ssppy.likelihoods.quantile import Quantile
 from ssppy.matrix.basis import Basis
-from ssppy.matrix.block import Block, Quadratic
+from ssppy.matrix.block import Block
+from ssppy.matrix.quadratic import Quadratic
 from ssppy.sampling.draw import solve_scale
 from ssppy.sampling.uniforms import RowUniforms
 from ssppy.solvers.damped import inverse

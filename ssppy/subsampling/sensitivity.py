@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ssppy.likelihoods.model import Response
-from ssppy.matrix.block import Block, Quadratic
+from ssppy.matrix.block import Block
+from ssppy.matrix.quadratic import Quadratic
 from ssppy.solvers.damped import inverse_of
 from ssppy.solvers.rows import Rows, Sample, predictors
 
