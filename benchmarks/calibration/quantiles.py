@@ -82,6 +82,7 @@ _CASES = {
     "normal, 0.99": (0.99, _linear, _SMALL),
     "unequal spread, 0.99": (0.99, partial(_linear, spread=_growing), _SMALL),
     "t3 errors, 0.01": (0.01, partial(_linear, errors=stats.t(3)), _SMALL),
+    "t3 errors, 0.999": (0.999, partial(_linear, errors=stats.t(3)), _SMALL),
     "lognormal covariates": (0.75, partial(_linear, draw="lognormal", spread=_growing), _SMALL),
     "Cauchy covariates and errors": (0.5, partial(_linear, draw="standard_cauchy", errors=stats.cauchy), _SMALL),
     "survey weights": (0.75, _survey, _SMALL),

@@ -41,15 +41,6 @@ class QuantileSolver(NonSmoothSolver):
     def fit(self, sample: Sample, start: np.ndarray | None = None) -> np.ndarray:
         return self._minimised(sample, self._start(sample) if start is None else start)
 
-    def tilted(self, sample: Sample, start: np.ndarray, tilt: np.ndarray) -> np.ndarray:
-        def moved(tau: float, coef: np.ndarray, tilt: np.ndarray) -> np.ndarray:
-            # A level with few rows cannot offset a large tilt, and then the problem has no minimum.
-            tries = (minimise(sample, tau, coef, share * tilt) for share in (1, 0.5, 0.1))
-            return next((each for each in tries if each is not None), coef)
-
-        tilts = tilt.reshape(self.model.k, -1)
-        return np.concatenate([moved(*each, own) for each, own in zip(self._each(start), tilts)])
-
     def ties_of(self, sample: Sample, coef: np.ndarray) -> Ties | None:
         """The tied values, or None if the residuals have a density."""
         fits = coef.reshape(self.model.k, -1)

@@ -20,6 +20,7 @@ from ssppy.solvers.rows import Sample
 
 _LEAST_VARIATION = 0.3**2  # the relative variance of the true densities about the pooled estimate
 _WIDEST = 0.6  # in normal scores
+_REACHES = np.linspace(0, 3, 61)
 _ERRORS = np.linspace(0.1, 1.1, 11)  # standard errors of a fitted quantile, in normal scores
 _MOST_STRETCH = 5.0
 _STUDENT = (1.96**2 + 1) / 2  # t's 97.5% point over the normal's, less 1, per relative variance of a standard error
@@ -33,6 +34,7 @@ def steadied_scores(tau: float, below: np.ndarray, leverage: np.ndarray) -> np.n
     """Scores whose square is its mean, given each row's chance of being `below` the quantile.
 
     In a level of few rows, the fit sets how many lie on each side. There the square moves toward tau (1 - tau).
+    A sampled row's `leverage` is that in all rows over its sampling weight, since the meat squares that weight.
     """
     variance, plain = tau * (1 - tau), tau - below
     squares = variance - (1 - 2 * tau) * variance * plain / (leverage + variance)
@@ -54,11 +56,17 @@ class Window:
         reach = (1.96**2 * 1.5 / (n * _normal_density(z) * (2 * z**2 + 1))) ** (1 / 3)
         return cls(z, min(reach, _WIDEST), sigma)
 
-    def matched(self, scaled: np.ndarray, shares: np.ndarray, least: float) -> "Window":
-        """With the `sigma` at which it holds as large a share of these residuals as of a normal distribution."""
+    def matched(self, scaled: np.ndarray, shares: np.ndarray, least: float, least_rows: int) -> "Window":
+        """With the `sigma` at which it holds as large a share of these residuals as of a normal distribution.
+
+        It is first widened to hold `least_rows`, which at a far quantile it may not.
+        """
         order = np.argsort(np.abs(scaled))
-        half_width = np.interp(self.mass, np.cumsum(shares[order]), np.abs(scaled[order]))
-        return replace(self, sigma=max(half_width / self.reach, least))
+        held = np.cumsum(shares[order])
+        masses = special.ndtr(self.z + _REACHES) - special.ndtr(self.z - _REACHES)
+        needed = np.interp(held[min(least_rows, len(held) // 4)], masses, _REACHES)
+        window = replace(self, reach=max(self.reach, float(needed)))
+        return replace(window, sigma=max(np.interp(window.mass, held, np.abs(scaled[order])) / window.reach, least))
 
     def stretches(self, scaled: np.ndarray, shares: np.ndarray) -> np.ndarray:
         """For each of `_ERRORS`, a 95% interval's length in these residuals (Woodruff 1952), over that from `sigma`.
@@ -89,6 +97,7 @@ class Density:
     window: Window
     leverage: Quadratic  # one over the number of independent rows that are like this one
     mean_leverage: float
+    full_leverage: Quadratic  # `leverage` among all the rows that the sample stands for
     error: Quadratic | None  # the variance of the fitted quantile's rank; None stands for tau (1 - tau) `leverage`
     noise: float  # one row's relative variance in the local estimate
     variation: float  # the relative variance of the true densities about the pooled estimate
@@ -116,14 +125,15 @@ class Density:
         n = tau * (1 - tau) / np.sum((shares * np.where(off_fit, tau - (residual < 0), np.sqrt(tau * (1 - tau)))) ** 2)
         # A perfect fit gets errors above its coefficients' rounding, so that rounding is not taken for an effect.
         least = (1e-6 if np.any(np.abs(residual) > rounding_error(y)) else 1e3) * spread / np.median(scales)
-        window = Window.for_rows(tau, n).matched(residual / scales, shares * off_fit, least)
+        window = Window.for_rows(tau, n).matched(residual / scales, shares * off_fit, least, 2 * len(coef) + 10)
 
         pooled = weights / scales
         bread = inverse(block.gram(pooled))
         leverage = sample.basis.quadratic(bread @ block.gram(pooled**2) @ bread)
         leverages = leverage(block)
         mean_leverage = np.average(leverages, weights=pooled)
-        scores = steadied_scores(tau, np.where(off_fit, residual < 0, tau), leverages / sampling_weights)
+        full_leverage = sample.basis.quadratic(bread @ block.gram(pooled**2 / sampling_weights) @ bread)
+        scores = steadied_scores(tau, np.where(off_fit, residual < 0, tau), full_leverage(block) / sampling_weights)
         error = sample.basis.quadratic(bread @ block.gram((pooled * scores) ** 2) @ bread)
         errors = (np.abs(residual) <= window.half_width * scales) * off_fit / window.mass - 1
         noise = max(np.average(errors**2, weights=shares**2), 1.0)
@@ -133,25 +143,14 @@ class Density:
         lengths, departure = sample.basis.quadratic(bread)(block), bread @ block.gram(telling * errors)
         excess = np.sum(departure * departure.T) - np.sum((telling * errors * lengths) ** 2)
         variation = max(excess / np.sum(telling**2 * lengths / (pooled + 1e-300)), _LEAST_VARIATION)
-        return cls(
-            scale,
-            window,
-            leverage,
-            mean_leverage,
-            error,
-            noise,
-            variation,
-            window.stretches(residual / scales, shares),
-            n,
-        )
+        stretches = window.stretches(residual / scales, shares)
+        return cls(scale, window, leverage, mean_leverage, full_leverage, error, noise, variation, stretches, n)
 
     def for_all_rows(self, sample: Sample, tau: float, sampling_weights: np.ndarray) -> "Density":
         """For the rows that `sample` stands for. The window is wider, since only the local estimates use it."""
-        pooled = sample.weights / self.scale(sample.block)
-        bread, n = inverse(sample.block.gram(pooled)), self.n * sampling_weights.mean()
-        leverage = sample.basis.quadratic(bread @ sample.block.gram(pooled**2 / sampling_weights) @ bread)
-        mean = np.average(leverage(sample.block), weights=pooled)
-        window = Window.for_rows(tau, n / np.sqrt(len(bread)), self.window.sigma)
+        leverage, n = self.full_leverage, min(self.n * sampling_weights.mean(), sampling_weights.sum())
+        mean = np.average(leverage(sample.block), weights=sample.weights / self.scale(sample.block))
+        window = Window.for_rows(tau, n / np.sqrt(len(sample.basis)), self.window.sigma)
         return replace(
             self, window=window, leverage=leverage, mean_leverage=mean, error=None, noise=1 / window.mass, n=n
         )

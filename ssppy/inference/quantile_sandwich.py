@@ -34,14 +34,19 @@ def bread_and_scores(
     block, weights = sample.block, sample.weights
     residual, off_fit = _residuals(sample, coef)
     density = Density.of(sample, sampling_weights, tau, coef, residual, off_fit)
-    values, leverage = density.at(block, lambda width: (np.abs(residual) <= width) * off_fit)
+    values = density.at(block, lambda width: (np.abs(residual) <= width) * off_fit)[0]
     bread = inverse(block.gram(weights * values))
     below = np.where(off_fit, residual < 0, tau)
-    scores = steadied_scores(tau, below, leverage / sampling_weights)
+    leverage = density.full_leverage(block) / sampling_weights
+    scores = steadied_scores(tau, below, leverage)
     # A row within the fit's error of it could as well lie on the other side.
     variances = sample.basis.quadratic(bread @ meat(block, scores[None] * weights) @ bread)(block)
     below = special.ndtr(-residual / (_SIDE_ERROR * np.sqrt(variances) + 1e-100))
-    return bread, steadied_scores(tau, below, leverage / sampling_weights) * weights / sampling_weights
+    # But no more than the quantile's share of all rows can lie on its rarer side.
+    rarer = below if tau < 0.5 else 1 - below
+    rarer *= min(min(tau, 1 - tau) / (np.average(rarer, weights=weights) + 1e-300), 1)
+    below = rarer if tau < 0.5 else 1 - rarer
+    return bread, steadied_scores(tau, below, leverage) * weights / sampling_weights
 
 
 class OfAllRows(NamedTuple):

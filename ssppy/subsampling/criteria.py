@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special, stats
 
 from ssppy.compiled import frozen, kernel, plain
+from ssppy.inference.quantile import QuantileSolver
 from ssppy.likelihoods.canonical import inline_exp
 from ssppy.likelihoods.model import Model, Response
 from ssppy.likelihoods.quantile import Quantile
@@ -52,28 +53,37 @@ def quantile_optimal(model: Quantile, pilot: Sample, coef: np.ndarray) -> Measur
     """optL for quantiles, with the jump in each row's score spread over the pilot's error.
 
     At a far quantile the two sides' scores differ a hundredfold. A row that the pilot put on the wrong side would
-    otherwise get so large a weight that it decides the fit.
+    otherwise get so large a weight that it decides the fit. A quantile that has fewer of the pilot's rows beyond it
+    than coefficients cannot be placed, and the farthest one that can stands in for it.
     """
-    z, residuals = special.ndtri(model.taus), pilot.observed.y - pilot.eta(coef)
-    inward = np.where(z > 0, -1.0, 1.0)
+    least = min(len(pilot.basis) / len(pilot), 0.25)
+    if np.any((taus := np.clip(model.taus, least, 1 - least)) != model.taus):
+        coef = QuantileSolver(Quantile(taus.tolist())).pilot(pilot)
+    z, residuals = special.ndtri(taus), pilot.observed.y - pilot.eta(coef)
+    outward = np.where(z > 0, 1.0, -1.0)
     # The residuals' change over one normal score toward the median.
-    sigmas = np.abs([np.quantile(own, level) for own, level in zip(residuals, special.ndtr(z + inward))])
-    errors = sigmas * np.sqrt(model.taus * (1 - model.taus) * len(pilot.basis) / len(pilot)) / stats.norm.pdf(z)
-    return l_optimal(partial(_blurred_score, -inward / (errors + 1e-100)), model, pilot, coef)
+    sigmas = np.abs([np.quantile(own, level) for own, level in zip(residuals, special.ndtr(z - outward))])
+    errors = sigmas * np.sqrt(taus * (1 - taus) * len(pilot.basis) / len(pilot)) / stats.norm.pdf(z)
+    tops = np.maximum(np.minimum(taus, 1 - taus) / np.minimum(model.taus, 1 - model.taus), 1)
+    return l_optimal(partial(_blurred_score, outward / (errors + 1e-100), tops), model, pilot, coef)
 
 
-def _blurred_score(outward: np.ndarray, model: Quantile, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
+def _blurred_score(slopes: np.ndarray, tops: np.ndarray, model: Quantile, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
     squares = np.zeros(len(y))
-    for own, tau, slope in zip(eta, model.taus, outward):
-        _add_blurred_square(plain(own), frozen(y), slope, min(tau, 1 - tau), squares)
+    for own, tau, slope, top in zip(eta, model.taus, slopes, tops):
+        _add_blurred_square(plain(own), frozen(y), slope, min(tau, 1 - tau), top, squares)
     return np.sqrt(squares, out=squares)
 
 
 @kernel
-def _add_blurred_square(eta: Any, y: Any, outward: float, inner: float, out: Any) -> None:
-    """The score rises from `inner` to 1 - `inner`, from four of the pilot's errors inside its fit to one outside."""
+def _add_blurred_square(eta: Any, y: Any, slope: float, inner: float, top: float, out: Any) -> None:
+    """The score rises from `inner` to 1 - `inner`, from four of the pilot's errors inside its fit to one outside.
+
+    Beyond that it grows to `top`, about as fast as a normal tail thins.
+    """
     for i in range(len(y)):
-        ramp = min(max(((y[i] - eta[i]) * outward + 4.0) / 5.0, 0.0), 1.0)
+        ramp = max(((y[i] - eta[i]) * slope + 4.0) / 5.0, 0.0)
+        ramp = min(max(ramp, ramp**6), top)
         out[i] += inner * inner + (1 - 2 * inner) * ramp * ramp
 
 
@@ -133,11 +143,6 @@ def unit_free_scales(pilot: Sample) -> np.ndarray:
     unit_free = np.zeros(len(basis), bool)
     for term, columns in zip(design.variables.terms, design.term_columns.values()):
         unit_free[columns.start : columns.stop] = len(design.codings[term]) == len(term)
-    unit_free[design.numeric_columns] = are_binary(pilot)
+    values = pilot.block.dense[1:] + basis.shift[:, None]
+    unit_free[design.numeric_columns] = (np.abs(values * (1 - values)) < 1e-9).all(axis=1)
     return np.where(unit_free, basis.to_original.diagonal(), 1)
-
-
-def are_binary(sample: Sample) -> np.ndarray:
-    """For each numeric column, whether it holds only 0s and 1s."""
-    values = sample.block.dense[1:] + sample.basis.shift[:, None]
-    return (np.abs(values * (1 - values)) < 1e-9).all(axis=1)

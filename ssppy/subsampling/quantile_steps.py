@@ -28,7 +28,7 @@ from ssppy.matrix.quadratic import Quadratic
 from ssppy.sampling.draw import solve_scale
 from ssppy.sampling.uniforms import RowUniforms
 from ssppy.solvers.damped import inverse
-from ssppy.solvers.quantile_lp import is_corner
+from ssppy.solvers.quantile_lp import is_corner, minimise, rounding_error, spread_of
 from ssppy.solvers.rows import AllRows, Sample, predictors, stacked_gradient
 from ssppy.subsampling.estimator import Estimator
 
@@ -40,7 +40,10 @@ _LEAST_ERROR = 0.03  # in standard errors; a smaller one rests on too few crosse
 
 @dataclass(frozen=True)
 class _Nearness:
-    """Each row's leverage, times a factor that falls with its distance from the fit in standard errors."""
+    """Each row's leverage, times a factor that is 1 on the fit and 1/2 at two standard errors from it.
+
+    Half the mean leverage is added, so that a row of little leverage or weight does not stand for very many.
+    """
 
     leverage: Quadratic
     mean_leverage: float
@@ -59,6 +62,21 @@ class _Nearness:
         return (leverage + self.mean_leverage / 2) * (factors.sum(axis=0) + _FAR_SHARE)
 
 
+class _Point(NamedTuple):
+    """Where a step starts."""
+
+    model: Quantile
+    basis: Basis
+    coef: np.ndarray
+    slack: float  # a row this near the fit counts as above it, so that rounding does not choose its side
+
+    def scores(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return self.model.score(eta - self.slack, y)
+
+    def gradient(self, block: Block, response: Response, eta: np.ndarray) -> np.ndarray:
+        return stacked_gradient(block, response.weighted(self.scores(eta, response.y)))
+
+
 class _Pass(NamedTuple):
     """The loss and gradient of all rows, and the rows that were drawn near the fit."""
 
@@ -71,76 +89,85 @@ class _Pass(NamedTuple):
 def take_quantile_steps(
     estimator: Estimator, dataset: Dataset, start: Estimate, steps: int
 ) -> tuple[Estimate, np.ndarray]:
-    """The fit after `steps` steps, and the covariance of its difference from the fit of all rows."""
-    solver, sample, weights = estimator.solver, estimator.sample, estimator.pool.weights
+    """The fit after `steps` steps, and the covariance of its difference from the fit of all rows.
+
+    It is the exact fit where no step can be made: on a tied response, whose quantile moves by jumps, and where the
+    rows drawn are too few to lower the loss, as at an extreme quantile.
+    """
+    solver, sample, own = estimator.solver, estimator.sample, estimator.fit("weighted").estimate
     assert isinstance(solver, QuantileSolver)
-    if solver.ties_of(sample, estimator.coef_near(start)):  # the fit moves by jumps, so it cannot go part of the way
-        exact = fit_all_rows(dataset, solver, "HC0", "").estimate
-        return exact, _LEAST_ERROR**2 * exact.cov
-    model, coef, visited, unclustered = solver.model, start.coef, [], dataset.without_clusters()
-    nearness = _Nearness.of(sample, start.cov, weights.sum())
+    can_step = len(start.basis) == len(sample.basis) and not solver.ties_of(sample, own.coef)
+    if can_step and (stepped := _stepped(solver.model, estimator, dataset, estimator.coef_near(start), own.cov, steps)):
+        return stepped
+    exact = fit_all_rows(dataset, solver, "HC0", "").estimate
+    return exact, _LEAST_ERROR**2 * exact.cov
+
+
+def _stepped(
+    model: Quantile, estimator: Estimator, dataset: Dataset, coef: np.ndarray, cov: np.ndarray, steps: int
+) -> tuple[Estimate, np.ndarray] | None:
+    """From `coef`. `cov` is that of the subsample's own fit."""
+    sample, weights, visited, unclustered = estimator.sample, estimator.pool.weights, [], dataset.without_clusters()
+    nearness = _Nearness.of(sample, cov, weights.sum())
     for seed in range(steps):
-        scores = nearness(sample.block, sample.observed.y - sample.eta(coef), sample.weights / weights)
+        residuals = sample.observed.y - sample.eta(coef)
+        scores = nearness(sample.block, residuals, sample.weights / weights)
+        slack = 1e-7 * spread_of(residuals[0], sample.observed.y) + 10 * np.median(rounding_error(sample.observed.y))
+        point = _Point(model, sample.basis, coef, slack)
         scale = solve_scale(scores, _ROWS_PER_SAMPLED * model.k * len(sample), weights)
-        work = partial(_read, model, sample.basis, coef, nearness, scale, RowUniforms((seed,)))
+        work = partial(_read, point, nearness, scale, RowUniforms((seed,)))
         found = _Pass(*unclustered.fold(work, add, "Fitting all rows"))
         visited.append((found.loss, coef))
-        step = _Step.taken(solver, sample.basis, unclustered, coef, found)
+        if (taken := _Step.taken(unclustered, point, found)) is None:
+            return None
+        step = taken
         coef, nearness = step.end, replace(nearness, narrowing=nearness.narrowing * _NARROWING)
     rows = AllRows(dataset, sample.basis, model)
     estimate, bread, loss = sandwich_of_all_rows(model, rows, sample, weights, coef, None, round(weights.sum()))
+    if loss > visited[0][0] + 1e-13 * abs(loss):
+        return None
     best = min([(loss, coef), *visited], key=lambda point: point[0])[1]
     remaining = step.error_cov(bread) + np.outer(best - coef, best - coef) + _LEAST_ERROR**2 * estimate.cov
     estimate = replace(estimate, coef=best, cov=estimate.cov + remaining)
     return with_working_cov(estimate, sample, weighted=True), remaining
 
 
-def _read(
-    model: Quantile,
-    basis: Basis,
-    coef: np.ndarray,
-    nearness: _Nearness,
-    scale: float,
-    uniforms: RowUniforms,
-    frame: Frame,
-) -> tuple:
-    observed, chances, loss, gradient = model.observe(frame), np.empty(len(frame)), 0.0, np.zeros(len(coef))
-    for block in basis.blocks(frame):
+def _read(point: _Point, nearness: _Nearness, scale: float, uniforms: RowUniforms, frame: Frame) -> tuple:
+    observed, chances, loss, gradient = point.model.observe(frame), np.empty(len(frame)), 0.0, 0 * point.coef
+    for block in point.basis.blocks(frame):
         response = observed.at(block.rows)
-        eta = predictors(block, coef, response.offset)
-        loss += model.loss(eta, response)
-        gradient += _gradient(model, block, response, eta)
+        eta = predictors(block, point.coef, response.offset)
+        loss += point.model.loss(eta, response)
+        gradient += point.gradient(block, response, eta)
         chances[block.rows] = np.minimum(scale * nearness(block, response.y - eta, response.weights), 1)
     drawn = uniforms.lazily(frame).under(chances)
     return loss, gradient, [frame.take(drawn)], [chances[drawn]]
 
 
-def _gradient(model: Quantile, block: Block, response: Response, eta: np.ndarray) -> np.ndarray:
-    return stacked_gradient(block, response.weighted(model.score(eta, response.y)))
-
-
 @dataclass(frozen=True)
 class _Step:
-    model: Quantile
     near: Sample
     chances: np.ndarray
-    start: np.ndarray
+    start: _Point
     end: np.ndarray
 
     @classmethod
-    def taken(cls, solver: QuantileSolver, basis: Basis, dataset: Dataset, start: np.ndarray, found: _Pass) -> "_Step":
-        model, chances = solver.model, np.concatenate(found.chances)
-        near = Sample.of(model, basis, dataset.frame(Chunk.concatenate(found.chunks)), 1 / chances)
-        tilt = found.gradient - _gradient(model, near.block, near.observed, near.eta(start))
-        return cls(model, near, chances, start, solver.tilted(near, start, tilt))
+    def taken(cls, dataset: Dataset, start: _Point, found: _Pass) -> "_Step | None":
+        chances = np.concatenate(found.chances)
+        near = Sample.of(start.model, start.basis, dataset.frame(Chunk.concatenate(found.chunks)), 1 / chances)
+        tilt = found.gradient - start.gradient(near.block, near.observed, near.eta(start.coef))
+        taus = start.model.taus
+        problems = zip(taus, np.split(start.coef, len(taus)), np.split(tilt, len(taus)))
+        ends = [end for own in problems if (end := minimise(near, *own)) is not None]
+        return cls(near, chances, start, np.concatenate(ends)) if len(ends) == len(taus) else None
 
     def error_cov(self, bread: np.ndarray) -> np.ndarray:
         """From the sampling variance of the gradient's change, and from the few rows that the error itself crosses."""
         near, y = self.near, self.near.observed.y
-        before, after = near.eta(self.start), near.eta(self.end)
+        before, after = near.eta(self.start.coef), near.eta(self.end)
         # The score of a row that the fit passes through may have changed by any share of its range.
         on_fit = np.array([is_corner(residual, y, len(near.basis)) for residual in y - after])
-        changes = np.where(on_fit, 3**-0.5, self.model.score(after, y) - self.model.score(before, y))
+        changes = np.where(on_fit, 3**-0.5, self.start.scores(after, y) - self.start.scores(before, y))
         cov = bread @ meat(near.block, changes * near.weights, factor=1 - self.chances) @ bread
         errors = np.sqrt([form(near.block) for form in _fitted_variances(near.basis, cov)])
         # A row within two standard errors has a mean chance of 1 in 5 to be crossed.

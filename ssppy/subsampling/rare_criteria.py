@@ -13,8 +13,9 @@ from ssppy.matrix.basis import Basis
 from ssppy.matrix.block import Block
 from ssppy.sampling.deferred_missing_check import MissingCheck
 from ssppy.sampling.draw import solve_scale
+from ssppy.sampling.strata import Strata
 from ssppy.solvers.rows import Sample
-from ssppy.subsampling.criteria import a_optimal, absolute_score, are_binary, l_optimal
+from ssppy.subsampling.criteria import a_optimal, absolute_score, l_optimal
 from ssppy.subsampling.rare_features import RareFeatures
 from ssppy.subsampling.scores import Measure
 
@@ -87,17 +88,20 @@ class BalanceScores:
         )
 
 
-def far_row_factors(sample: Sample, check: MissingCheck) -> Callable[[Frame], np.ndarray]:
+def far_row_factors(sample: Sample, strata: Strata, check: MissingCheck) -> Callable[[Frame], np.ndarray]:
     """1, or more for a row whose numeric columns lie farther out than normal ones ever would.
 
     A few such rows can decide a fit, and a draw that misses them has both a large error and a small sandwich.
     """
     design, form = sample.basis.design, np.zeros(len(sample.basis))
-    form[design.numeric_columns] = ~are_binary(sample)
-    usual = special.chdtri(max(form.sum(), 1), _UNUSUAL)
+    is_amount = np.array([any(label not in strata.levels for label, _ in product) for product in design.numeric])
+    # In a column that is constant in the sample, any other value is far.
+    form[design.numeric_columns] = is_amount * np.where(np.ptp(sample.block.dense[1:], axis=1) > 0, 1, 1e30)
+    usual = special.chdtri(max(is_amount.sum(), 1), _UNUSUAL)
     return partial(_far_factors, sample.basis, check.on_values(sample.basis.quadratic(np.diag(form / usual))))
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def _far_factors(basis: Basis, distance: Callable[[Block], np.ndarray], frame: Frame) -> np.ndarray:
     distances = np.concatenate(list(map(distance, basis.blocks(frame))))
     return np.clip(distances, 1, np.sqrt(_MOST_FAR_FACTOR), out=distances) ** 2

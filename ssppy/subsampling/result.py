@@ -198,15 +198,15 @@ class SubsampleFit(Fit):
         with dataset.reading():
             if data is not None and (n := dataset.fold(count_levels, LevelCounts.merge).n) != self.nobs:
                 raise DataError(f"The fit was made on {self.nobs:,} rows, but this data has {n:,} usable ones.")
-            stepped = take_quantile_steps if isinstance(self.solver, QuantileSolver) else take_steps
-            estimate, remaining = stepped(estimator, dataset, start, steps)
+            is_quantile = isinstance(self.solver, QuantileSolver)
+            estimate, remaining = (take_quantile_steps if is_quantile else take_steps)(estimator, dataset, start, steps)
         return replace(
             self,
             estimate=estimate,
             working_cov_sampling=remaining,
             dataset=dataset,
             draw_size=None,
-            cov_type="cluster" if estimate.n_clusters else "HC2",
+            cov_type="cluster" if estimate.n_clusters else "HC0" if is_quantile else "HC2",
             df_resid=estimate.cluster_df or (None if self.df_resid is None else self.nobs - len(estimate.coef)),
             model_call=f"{self.model_call}.refine(steps={steps})",
             title=Fit.title,

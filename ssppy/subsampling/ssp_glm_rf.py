@@ -206,7 +206,7 @@ def _draw_once(
         some = pipeline.draw_pilot(population, _ROWS_FOR_SCALES, balanced=False)
         check.on_rows(some.rows)
         sample = pipeline.standardised_sample(population, population.pool([some]))
-        scores = replace(scores, far_rows=far_row_factors(sample, check))
+        scores = replace(scores, far_rows=far_row_factors(sample, population.strata, check))
     else:
         check.on_all_rows()
     # The floors depend on the response, which an unweighted fit cannot allow.

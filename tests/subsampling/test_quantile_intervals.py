@@ -150,3 +150,35 @@ def test_a_median_just_above_a_mass_of_zeros_does_not_stall_the_solver():
     for group in (0, 1):
         own = residuals[data.d == group]
         assert (own < -1e-9).mean() <= 0.5 + 3 / len(own) and (own > 1e-9).mean() <= 0.5 + 3 / len(own)
+
+
+def skewed_table(n=60_000):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=n), "z": rng.exponential(size=n), "g": rng.choice(list("abcd"), n)})
+    return data.assign(y=data.x + data.z + (data.g == "b") + rng.standard_t(4, n) * (1 + 0.3 * data.z))
+
+
+def test_a_quantile_that_the_pilot_cannot_reach_has_errors_of_the_right_size():
+    law, data = stats.t(4), skewed_table()
+    of_all_rows = 1.3 * np.sqrt(0.001 / len(data)) / law.pdf(law.ppf(0.999))
+    for seed in range(5):
+        fit = ssppy.ssp_quantreg("y ~ x + z + g", data, 500, 400, tau=0.999, rng=seed)
+        assert 0.6 < fit.bse["x"] / of_all_rows < 2.5
+        assert abs(fit.coef["x"] - 1) < 4 * of_all_rows
+
+
+def test_steps_do_not_depend_on_the_chunks():
+    data = skewed_table()
+    for seed in range(3):
+        fit = ssppy.ssp_quantreg("y ~ x + z + g", data, 500, 400, rng=seed)
+        with ssppy.settings(chunk_rows=9000):
+            other = ssppy.ssp_quantreg("y ~ x + z + g", data, 500, 400, rng=seed).refine(steps=1)
+        np.testing.assert_allclose(fit.refine(steps=1).coef, other.coef, atol=1e-9)
+
+
+def test_chained_steps_on_a_rounded_response_never_raise_the_loss():
+    data = skewed_table().round({"y": 0})
+    for seed in range(4):
+        fit = ssppy.ssp_quantreg("y ~ x + z + g", data, 500, 400, rng=seed)
+        fits = [fit, step := fit.refine(steps=1), step.refine(steps=1)]
+        assert np.diff([np.abs(data.y - each.predict()).sum() for each in fits]).max() < 1e-6

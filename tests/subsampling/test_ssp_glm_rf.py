@@ -84,3 +84,11 @@ def test_the_default_draw_favours_far_rows_and_drops_incomplete_ones(n):
     fit = ssppy.ssp_glm_rf("y ~ x + z", {"x": x, "z": z, "y": rng.random(n) < 0.3}, n // 50, n // 50, rng=1)
     assert np.isin(far, fit.index).all()
     assert fit.nobs == n - 300
+
+
+def test_the_default_draw_favours_the_few_rows_in_which_an_amount_is_not_zero():
+    rng = np.random.default_rng(0)
+    data = {"x": np.zeros(100_000), "z": rng.random(100_000) < 0.02, "y": rng.random(100_000) < 0.3}
+    data["x"][::2500] = rng.uniform(1e-4, 2e-4, 40)
+    for seed in range(4):
+        assert np.count_nonzero(ssppy.ssp_glm_rf("y ~ x + z", data, 1000, 1000, rng=seed).subsample.x) > 15
