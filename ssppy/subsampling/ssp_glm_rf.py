@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,28 +10,20 @@ from typing import Any
 import numpy as np
 
 from ssppy.errors import SsppyError, SsppyWarning
-from ssppy.formula.dataset import Dataset, open_dataset
+from ssppy.formula.dataset import open_dataset
 from ssppy.likelihoods.binomial import Binomial
 from ssppy.likelihoods.families import glm_for
-from ssppy.likelihoods.model import Model
-from ssppy.matrix.design import Design
 from ssppy.options import check_choice, check_control, check_flag, check_range, public
 from ssppy.replay.glm_rf import replay_glm_rf
 from ssppy.replay.table import ReplayTable
 from ssppy.results.summary import call_text
-from ssppy.sampling.deferred_missing_check import MissingCheck, with_deferred_missing_check
-from ssppy.sampling.draw import DrawSeed, draw
-from ssppy.sampling.strata import Strata
-from ssppy.sampling.uniforms import RowUniforms, generator
-from ssppy.subsampling import pipeline
+from ssppy.sampling.uniforms import generator
 from ssppy.subsampling.fitting import fit_subsample
-from ssppy.subsampling.pipeline import Population, Subsample
-from ssppy.subsampling.rare_criteria import BalanceScores, RareOptions, far_row_factors, rare_measure
+from ssppy.subsampling.rare_criteria import RareOptions
+from ssppy.subsampling.rare_draw import draw_for_rare_features
 from ssppy.subsampling.rare_features import RareFeatures
 from ssppy.subsampling.rare_result import RareFeatureFit, with_rare_features
-from ssppy.subsampling.sizes import DrawSize, Sizes
-
-_ROWS_FOR_SCALES = 1000  # from which "BL-Uni" takes each column's mean and standard deviation
+from ssppy.subsampling.sizes import Sizes
 
 
 @public
@@ -138,7 +130,9 @@ def ssp_glm_rf(
             return replay_glm_rf(table, call, n_plt, n_ssp, rare, options, control)
         ends: dict[str, float] = {}
         find_rare = partial(RareFeatures.find, named=rare_feature_index, threshold=rare_threshold)
-        subsample, rare = _drawn(dataset, model, find_rare, options, sizes, control, generator(rng), ends)
+        subsample, rare = draw_for_rare_features(
+            dataset, model, find_rare, options, sizes, control, generator(rng), ends
+        )
         ends["draw"] = time.perf_counter()
         fit = fit_subsample(subsample, call, started, objective_weight)
         union = subsample.population.pool(subsample.stages)
@@ -147,71 +141,6 @@ def ssp_glm_rf(
         ends["fit"] = time.perf_counter()
     seconds = dict(zip(ends, np.diff([started, *ends.values()]).tolist()))
     return replace(fit, comp_time=ends["fit"] - started, stage_time=seconds if record_stage_time else None)
-
-
-def _drawn(
-    dataset: Dataset,
-    model: Model,
-    find_rare: Callable[[Design, Strata], RareFeatures],
-    options: RareOptions,
-    sizes: Sizes,
-    control: Mapping[str, Any],
-    rng: np.random.Generator,
-    ends: dict[str, float],
-) -> tuple[Subsample, RareFeatures]:
-    """The times at which the survey and any pilot are ready are added to `ends`."""
-    uniforms, seed, second_seed = RowUniforms.drawn_from(rng), DrawSeed.drawn_from(rng), DrawSeed.drawn_from(rng)
-    has_pilot = not (options.one_step or options.balance_x_plt)
-    kept = sizes.n_plt if has_pilot else _ROWS_FOR_SCALES * (options.criterion == "BL-Uni")
-
-    def steps(dataset: Dataset, check: MissingCheck) -> tuple[Subsample, RareFeatures]:
-        population = pipeline.survey_population(dataset, model, kept, options.balance_y_plt, uniforms)
-        if options.balances_y and len(population.model.classes) > 2:
-            raise SsppyError("The balance_y options need a binary response, not proportions.")
-        rare = find_rare(population.design, population.strata)
-        ends["survey"], candidates = time.perf_counter(), population.n_candidates(options.balance_y_all)
-        n_plt, size = sizes.resolved(population.n_coefficients, population.n, candidates)
-        if options.one_step or size.takes_all:
-            return _draw_once(population, rare, options, size, seed, check), rare
-        if has_pilot:
-            stages = [pipeline.draw_pilot(population, n_plt, options.balance_y_plt)]
-            check.on_rows(stages[0].rows)
-        else:
-            balance = BalanceScores.of(population.model, rare, n_plt, True, options.balance_y_plt)
-            floors = pipeline.draw_floors(population, n_plt, options.balance_y_plt)
-            stages = [floors, draw(population.dataset, balance, n_plt, 1.0, seed)]
-        pilot = pipeline.fit_pilot(population, population.pool(stages), options.weighted_pilot)
-        measure = check.on_values(rare_measure(options.criterion, rare, population.model, pilot.sample, pilot.coef))
-        scores, guess = pipeline.optimal_scores(population.model, pilot, measure, size, control["alpha"], control["b"])
-        ends["pilot"], solves = time.perf_counter(), control["poi_method"] == "exact"
-        last = pipeline.draw_scored(population, scores, guess, size, seed if has_pilot else second_seed, solves=solves)
-        return Subsample(population, [*stages, last], size, pilot.estimate), rare
-
-    if has_pilot or options.criterion == "BL-Uni":
-        return with_deferred_missing_check(steps, dataset)
-    return steps(dataset, MissingCheck(dataset))
-
-
-def _draw_once(
-    population: Population,
-    rare: RareFeatures,
-    options: RareOptions,
-    size: DrawSize,
-    seed: DrawSeed,
-    check: MissingCheck,
-) -> Subsample:
-    model, by_features = population.model, options.criterion == "BL-Uni"
-    scores = BalanceScores.of(model, rare, size.drawn, by_features, options.balance_y_ssp, options.balance_y_all)
-    if by_features and population.design.numeric and not size.takes_all:
-        some = pipeline.draw_pilot(population, _ROWS_FOR_SCALES, balanced=False)
-        check.on_rows(some.rows)
-        sample = pipeline.standardised_sample(population, population.pool([some]))
-        scores = replace(scores, far_rows=far_row_factors(sample, population.strata, check))
-    else:
-        check.on_all_rows()
-    # The floors depend on the response, which an unweighted fit cannot allow.
-    stages = [pipeline.draw_floors(population, size.drawn)] if options.weighted else []
-    return Subsample(population, [*stages, pipeline.draw_scored(population, scores, 1.0, size, seed)], size)
 
 
 def _consistent(options: RareOptions, binomial: bool) -> RareOptions:

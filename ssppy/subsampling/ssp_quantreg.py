@@ -15,8 +15,8 @@ from ssppy.options import check_choice, check_control, check_count, check_flag, 
 from ssppy.replay.quantreg import replay_quantreg
 from ssppy.replay.table import ReplayTable
 from ssppy.results.summary import call_text
-from ssppy.subsampling.criteria import quantile_optimal
 from ssppy.subsampling.fitting import fit_subsample
+from ssppy.subsampling.quantile_criteria import quantile_optimal
 from ssppy.subsampling.result import SubsampleFit
 from ssppy.subsampling.sizes import Sizes
 from ssppy.subsampling.two_step import Criterion, draw_subsample, is_with_replacement
