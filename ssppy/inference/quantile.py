@@ -41,15 +41,11 @@ class QuantileSolver(NonSmoothSolver):
     def fit(self, sample: Sample, start: np.ndarray | None = None) -> np.ndarray:
         return self._minimised(sample, self._start(sample) if start is None else start)
 
-    def ties_of(self, sample: Sample, coef: np.ndarray) -> Ties | None:
-        """The tied values, or None if the residuals have a density."""
-        fits = coef.reshape(self.model.k, -1)
-        ties = Ties.find(sample, fits)
-        return None if ties is None or all(ties.are_averaged_out(sample, own) for own in fits) else ties
-
     def _without_ties(self, sample: Sample, coef: np.ndarray) -> tuple[Ties | None, Sample, np.ndarray]:
         """The tied values, with the dithered sample and its fit; or None, with the sample and `coef` as they are."""
-        if (ties := self.ties_of(sample, coef)) is None:
+        fits = coef.reshape(self.model.k, -1)
+        ties = Ties.find(sample, fits)
+        if ties is None or all(ties.are_averaged_out(sample, own) for own in fits):
             return None, sample, coef
         dithered = ties.dithered(sample)
         return ties, dithered, self._minimised(dithered, coef, tolerance=1e-5)

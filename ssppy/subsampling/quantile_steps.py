@@ -17,8 +17,8 @@ from ssppy.exact.fitting import fit_all_rows
 from ssppy.formula.dataset import Dataset
 from ssppy.formula.frame import Frame
 from ssppy.inference.estimate import Estimate
-from ssppy.inference.quantile import QuantileSolver
 from ssppy.inference.quantile_sandwich import sandwich_of_all_rows
+from ssppy.inference.quantile_ties import Ties
 from ssppy.inference.sandwich import meat, with_working_cov
 from ssppy.likelihoods.model import Response
 from ssppy.likelihoods.quantile import Quantile
@@ -95,8 +95,9 @@ def take_quantile_steps(
     rows drawn are too few to lower the loss, as at an extreme quantile.
     """
     solver, sample, own = estimator.solver, estimator.sample, estimator.fit("weighted").estimate
-    assert isinstance(solver, QuantileSolver)
-    can_step = len(start.basis) == len(sample.basis) and not solver.ties_of(sample, own.coef)
+    assert isinstance(solver.model, Quantile)
+    # Ties that average out at the subsample's precision may not at a step's, so any ties count.
+    can_step = len(start.basis) == len(sample.basis) and not Ties.find(sample, own.coef.reshape(solver.model.k, -1))
     if can_step and (stepped := _stepped(solver.model, estimator, dataset, estimator.coef_near(start), own.cov, steps)):
         return stepped
     exact = fit_all_rows(dataset, solver, "HC0", "").estimate
@@ -109,13 +110,15 @@ def _stepped(
     """From `coef`. `cov` is that of the subsample's own fit."""
     sample, weights, visited, unclustered = estimator.sample, estimator.pool.weights, [], dataset.without_clusters()
     nearness = _Nearness.of(sample, cov, weights.sum())
-    for seed in range(steps):
+    for _ in range(steps):
         residuals = sample.observed.y - sample.eta(coef)
         scores = nearness(sample.block, residuals, sample.weights / weights)
         slack = 1e-7 * spread_of(residuals[0], sample.observed.y) + 10 * np.median(rounding_error(sample.observed.y))
         point = _Point(model, sample.basis, coef, slack)
         scale = solve_scale(scores, _ROWS_PER_SAMPLED * model.k * len(sample), weights)
-        work = partial(_read, point, nearness, scale, RowUniforms((seed,)))
+        # The sampled rows below the fit give a seed that differs for each subsample and start, but not by rounding.
+        seed = int(estimator.pool.rows.positions() @ (residuals < -slack).sum(axis=0))
+        work = partial(_read, point, nearness, scale, RowUniforms((seed, len(visited))))
         found = _Pass(*unclustered.fold(work, add, "Fitting all rows"))
         visited.append((found.loss, coef))
         if (taken := _Step.taken(unclustered, point, found)) is None:

@@ -175,7 +175,7 @@ class SubsampleFit(Fit):
         steps : int, optional
             Stop after this many steps, which take one pass each and one more in all, or two with
             clusters. No step raises the loss of all rows. `cov` then includes the error that remains, which
-            `cov_sampling` gives alone.
+            `cov_sampling` gives alone. A quantile of a tied response has no such steps, and goes all the way.
         data : table or path, optional
             The fit's data, for a result that was loaded.
         robust : bool, optional

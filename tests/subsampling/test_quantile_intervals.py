@@ -182,3 +182,10 @@ def test_chained_steps_on_a_rounded_response_never_raise_the_loss():
         fit = ssppy.ssp_quantreg("y ~ x + z + g", data, 500, 400, rng=seed)
         fits = [fit, step := fit.refine(steps=1), step.refine(steps=1)]
         assert np.diff([np.abs(data.y - each.predict()).sum() for each in fits]).max() < 1e-6
+
+
+def test_steps_from_different_subsamples_have_independent_errors():
+    data = skewed_table(200_000)
+    fits = [ssppy.ssp_quantreg("y ~ x + z + g", data, 300, 100, rng=seed) for seed in range(12)]
+    errors = np.array([fit.refine(steps=1).coef for fit in fits]) - fits[0].refine().coef.to_numpy()
+    assert np.mean((errors.mean(axis=0) / errors.std(axis=0)) ** 2) < 0.3  # 1/9 is expected
