@@ -69,11 +69,13 @@ def _beside_peers(options, n, names):
 
 def _shapes(options):
     for n, d, size in [(6_000_000, 16, 2048), (20_000_000, 3, 1024), (400_000, 200, 4096)]:
-        for order in "CF" if re.search(options.only, "shapes raproj C") else ():
-            matrix = np.asarray(np.random.default_rng(0).random((int(n * options.scale), d)), order=order)
-            ours = seconds(partial(ssppy.raproj, matrix, obs_sketch=size, method="C", rng=1))
+        for layout in ("frame", "F", "C") if re.search(options.only, "shapes raproj C") else ():
+            values = np.random.default_rng(0).random((int(n * options.scale), d))
+            matrix = values if layout == "C" else np.asfortranarray(values)
+            data = pd.DataFrame(matrix).add_prefix("x") if layout == "frame" else matrix
+            ours = seconds(partial(ssppy.raproj, data, obs_sketch=size, method="C", rng=1))
             in_scipy = seconds(partial(linalg.clarkson_woodruff_transform, matrix, size, 1))
-            yield {"shape": str(matrix.shape), "order": order, "seconds": ours, "SciPy / ours": in_scipy / ours}
+            yield {"shape": str(matrix.shape), "layout": layout, "seconds": ours, "SciPy / ours": in_scipy / ours}
 
 
 def _doors(options, n):
@@ -97,5 +99,5 @@ def run(options):
     sizes = [(20_000, CALLS), (large, CALLS), (10 * large, ["raproj C", "raproj S", "mr_regression 3"])]
     rows = [row for n, names in sizes for row in _beside_peers(options, n, names)]
     yield f"Sketches of {ROWS:,} rows and Merge & Reduce, on 21 columns", pd.DataFrame(rows)
-    yield "CountSketch of a matrix, beside SciPy", pd.DataFrame(_shapes(options))
+    yield "CountSketch of a frame, and of a matrix in either order, beside SciPy", pd.DataFrame(_shapes(options))
     yield f"Seconds for {large:,} rows of each kind of table", pd.DataFrame(_doors(options, large))
