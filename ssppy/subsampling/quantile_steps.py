@@ -108,7 +108,8 @@ def _stepped(
     model: Quantile, estimator: Estimator, dataset: Dataset, coef: np.ndarray, cov: np.ndarray, steps: int
 ) -> tuple[Estimate, np.ndarray] | None:
     """From `coef`. `cov` is that of the subsample's own fit."""
-    sample, weights, visited, unclustered = estimator.sample, estimator.pool.weights, [], dataset.without_clusters()
+    sample, weights, unclustered = estimator.sample, estimator.pool.weights, dataset.without_clusters()
+    visited: list[tuple[float, np.ndarray]] = []  # each step's start, after its loss
     nearness = _Nearness.of(sample, cov, weights.sum())
     for _ in range(steps):
         residuals = sample.observed.y - sample.eta(coef)
