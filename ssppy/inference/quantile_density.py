@@ -7,6 +7,7 @@ the local one as the rows like it grow in number.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -28,6 +29,10 @@ _STUDENT = (1.96**2 + 1) / 2  # t's 97.5% point over the normal's, less 1, per r
 
 def _normal_density(z: float) -> float:
     return np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
+
+
+def _mass_within(z: float, reach: Any) -> Any:
+    return special.ndtr(z + reach) - special.ndtr(z - reach)
 
 
 def steadied_scores(tau: float, below: np.ndarray, leverage: np.ndarray) -> np.ndarray:
@@ -63,8 +68,7 @@ class Window:
         """
         order = np.argsort(np.abs(scaled))
         held = np.cumsum(shares[order])
-        masses = special.ndtr(self.z + _REACHES) - special.ndtr(self.z - _REACHES)
-        needed = np.interp(held[min(least_rows, len(held) // 4)], masses, _REACHES)
+        needed = np.interp(held[min(least_rows, len(held) // 4)], _mass_within(self.z, _REACHES), _REACHES)
         window = replace(self, reach=max(self.reach, float(needed)))
         return replace(window, sigma=max(np.interp(window.mass, held, np.abs(scaled[order])) / window.reach, least))
 
@@ -80,7 +84,7 @@ class Window:
 
     @property
     def mass(self) -> float:
-        return special.ndtr(self.z + self.reach) - special.ndtr(self.z - self.reach)
+        return _mass_within(self.z, self.reach)
 
     @property
     def half_width(self) -> float:

@@ -13,7 +13,7 @@ from scipy import special
 from ssppy.likelihoods.model import Response
 from ssppy.matrix.block import Block
 from ssppy.solvers.damped import inverse, solve
-from ssppy.solvers.quantile_lp import residuals, rounding_error, spread_of
+from ssppy.solvers.quantile_lp import residuals, spread_of, tie_tolerance
 from ssppy.solvers.rows import Sample, predictors
 
 _SURE = 3.0  # the distance from a cell's edge, in standard errors, at which a jump gets half its weight
@@ -46,7 +46,7 @@ class Ties:
             if step * len(y) > 2.5 * many * spread:
                 ends = np.array([[-step / 2], [step / 2]])
                 return cls(values[[len(values) // 2]], ends, np.full((2, 1), step), step / 100, step)
-            unit = 1e-7 * spread + 10 * np.median(rounding_error(y))
+            unit = tie_tolerance(spread, y)
             if many + len(coef) <= np.count_nonzero(np.abs(residual) < unit / 2) < len(y):
                 multiples, counts = np.unique(np.round(residual / unit), return_counts=True)
                 first = np.flatnonzero(np.diff(multiples, prepend=-np.inf) > 1)  # rounding can split a value in two

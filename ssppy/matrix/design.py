@@ -106,7 +106,7 @@ class Design:
                 self.numeric_columns.append(int(targets))
 
     def _add_number(self, label: str) -> None:
-        """The usual term, at a tenth of the general case's cost."""
+        """The usual term, without the general case's tables, which are slow for hundreds of columns."""
         self.codings[(label,)], self.term_columns[label] = {}, range(len(self.names), len(self.names) + 1)
         self.numeric.append(((label, None),))
         self.numeric_columns.append(len(self.names))

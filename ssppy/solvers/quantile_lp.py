@@ -26,6 +26,11 @@ def rounding_error(y: np.ndarray) -> np.ndarray:
     return 2e-14 * (size + _order_statistic(size[size > 0], 0.25, 1.0))
 
 
+def tie_tolerance(spread: float, y: np.ndarray) -> float:
+    """The distance within which two residuals of this `spread` are the same but for the solver's rounding."""
+    return float(1e-7 * spread + 10 * np.median(rounding_error(y)))
+
+
 def is_corner(residual: np.ndarray, y: np.ndarray, n_coefficients: int) -> np.ndarray:
     """The rows that a fit passes through, about one per coefficient. Where ties make them many, none counts."""
     on_fit = np.abs(residual) <= 1e-4 * spread_of(residual, y) + rounding_error(y)

@@ -28,7 +28,7 @@ from ssppy.matrix.quadratic import Quadratic
 from ssppy.sampling.draw import solve_scale
 from ssppy.sampling.uniforms import RowUniforms
 from ssppy.solvers.damped import inverse
-from ssppy.solvers.quantile_lp import is_corner, minimise, rounding_error, spread_of
+from ssppy.solvers.quantile_lp import is_corner, minimise, spread_of, tie_tolerance
 from ssppy.solvers.rows import AllRows, Sample, predictors, stacked_gradient
 from ssppy.subsampling.estimator import Estimator
 
@@ -114,7 +114,7 @@ def _stepped(
     for _ in range(steps):
         residuals = sample.observed.y - sample.eta(coef)
         scores = nearness(sample.block, residuals, sample.weights / weights)
-        slack = 1e-7 * spread_of(residuals[0], sample.observed.y) + 10 * np.median(rounding_error(sample.observed.y))
+        slack = tie_tolerance(spread_of(residuals[0], sample.observed.y), sample.observed.y)
         point = _Point(model, sample.basis, coef, slack)
         scale = solve_scale(scores, _ROWS_PER_SAMPLED * model.k * len(sample), weights)
         # The sampled rows below the fit give a seed that differs for each subsample and start, but not by rounding.
