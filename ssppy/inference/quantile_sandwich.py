@@ -10,7 +10,7 @@ from ssppy.inference.clusters import ClusterScores
 from ssppy.inference.estimate import Estimate
 from ssppy.inference.quantile_density import Density, steadied_scores
 from ssppy.inference.quantile_ties import Ties
-from ssppy.inference.sandwich import meat, with_sandwich
+from ssppy.inference.sandwich import Meat, meat, with_sandwich
 from ssppy.likelihoods.model import Response
 from ssppy.likelihoods.quantile import Quantile
 from ssppy.matrix.block import Block
@@ -52,6 +52,7 @@ def bread_and_scores(
 class OfAllRows(NamedTuple):
     estimate: Estimate
     bread: np.ndarray
+    meat: Meat
     loss: float  # where the sums were taken
 
 
@@ -80,7 +81,7 @@ def sandwich_of_all_rows(
     bread = linalg.block_diag(*map(inverse, hessians))
     estimate = Estimate(rows.basis, coef if ties is None else coef + bread @ gradient, bread)
     inner, cov_type = (squares.meat(rows.basis), "cluster") if clustered else (squares, "HC0")
-    return OfAllRows(with_sandwich(estimate, bread, inner, cov_type, n), bread, loss)
+    return OfAllRows(with_sandwich(estimate, bread, inner, cov_type, n), bread, inner, loss)
 
 
 def _dithered_residuals(

@@ -16,6 +16,7 @@ from ssppy.data.source import add
 from ssppy.exact.fitting import fit_all_rows
 from ssppy.formula.dataset import Dataset
 from ssppy.formula.frame import Frame
+from ssppy.inference.clusters import ClusterMeat
 from ssppy.inference.estimate import Estimate
 from ssppy.inference.quantile_sandwich import sandwich_of_all_rows
 from ssppy.inference.quantile_ties import Ties
@@ -30,6 +31,7 @@ from ssppy.sampling.uniforms import RowUniforms
 from ssppy.solvers.damped import inverse
 from ssppy.solvers.quantile_lp import is_corner, minimise, spread_of, tie_tolerance
 from ssppy.solvers.rows import AllRows, Sample, predictors, stacked_gradient
+from ssppy.subsampling.clustered import clustered
 from ssppy.subsampling.estimator import Estimator
 
 _ROWS_PER_SAMPLED = 2  # fresh rows in a step, for each quantile
@@ -127,9 +129,12 @@ def _stepped(
         step = taken
         coef, nearness = step.end, replace(nearness, narrowing=nearness.narrowing * _NARROWING)
     rows = AllRows(dataset, sample.basis, model)
-    estimate, bread, loss = sandwich_of_all_rows(model, rows, sample, weights, coef, None, round(weights.sum()))
+    estimate, bread, inner, loss = sandwich_of_all_rows(model, rows, sample, weights, coef, None, round(weights.sum()))
     if loss > visited[0][0] + 1e-13 * abs(loss):
         return None
+    if isinstance(inner, ClusterMeat):
+        influence = replace(estimator.solver.influence(sample, coef, weights), bread=bread)
+        estimate = clustered(estimate, influence, weights, weights.sum(), inner)
     best = min([(loss, coef), *visited], key=lambda point: point[0])[1]
     remaining = step.error_cov(bread) + np.outer(best - coef, best - coef) + _LEAST_ERROR**2 * estimate.cov
     estimate = replace(estimate, coef=best, cov=estimate.cov + remaining)

@@ -189,3 +189,12 @@ def test_steps_from_different_subsamples_have_independent_errors():
     fits = [ssppy.ssp_quantreg("y ~ x + z + g", data, 300, 100, rng=seed) for seed in range(12)]
     errors = np.array([fit.refine(steps=1).coef for fit in fits]) - fits[0].refine().coef.to_numpy()
     assert np.mean((errors.mean(axis=0) / errors.std(axis=0)) ** 2) < 0.3  # 1/9 is expected
+
+
+def test_a_step_widens_the_errors_of_very_uneven_clusters():
+    rng = np.random.default_rng(0)
+    shares = 1 / np.arange(1, 51) ** 1.5
+    g = rng.choice(50, 20_000, p=shares / shares.sum())
+    data = {"g": g, "x": rng.normal(size=len(g)), "y": rng.normal(size=50)[g] + rng.normal(size=len(g))}
+    fit = ssppy.ssp_quantreg("y ~ x", data, 500, 400, cluster="g", rng=0)
+    assert fit.refine(steps=1).bse["Intercept"] > 1.3 * fit.refine().bse["Intercept"]
